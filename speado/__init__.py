@@ -1,0 +1,1 @@
+"""Speado punctuates ancient Chinese."""

@@ -1,0 +1,1 @@
+"""The stages, their runners and the output folder."""

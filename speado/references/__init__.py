@@ -1,0 +1,1 @@
+"""Punctuated examples: sketches, the index and alignment."""

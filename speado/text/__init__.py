@@ -1,0 +1,1 @@
+"""Passages, gaps and marks."""
