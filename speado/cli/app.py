@@ -1,0 +1,27 @@
+"""The `speado` command."""
+
+import sys
+
+import typer
+
+from speado.errors import SpeadoError, UsageError
+
+app = typer.Typer(
+    help="Punctuates, segments and tags ancient Chinese. It never alters a character of your text.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # plain help starts three times as fast
+    pretty_exceptions_enable=False,  # they would print local variables, passwords among them
+)
+train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=True, rich_markup_mode=None)
+
+
+app.add_typer(train, name="train")
+
+
+def main() -> None:
+    try:
+        app(prog_name="speado")
+    except SpeadoError as error:
+        print(f"speado: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

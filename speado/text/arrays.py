@@ -1,0 +1,78 @@
+"""Text as arrays of code points, and runs of items laid end to end.
+
+`bounds` always means the n + 1 offsets at which n runs begin and end.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.uint32]
+Indices = NDArray[np.int64]
+Labels = NDArray[np.int16]
+Floats = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+
+
+def encode(text: str) -> Codes:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def decode(codes: Codes) -> str:
+    return codes.astype(np.uint32, copy=False).tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def bounds_of(lengths: NDArray[np.integer] | list[int]) -> Indices:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]).astype(np.int64)
+
+
+def owners(bounds: Indices) -> Indices:
+    """For each item, the run that holds it."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+
+
+def runs_of(values: NDArray) -> Indices:
+    """The bounds of the runs of equal values."""
+    if not len(values):
+        return np.zeros(1, np.int64)
+    return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
+
+
+class Spans(NamedTuple):
+    """Half-open ranges."""
+
+    start: Indices
+    end: Indices
+
+    @classmethod
+    def between(cls, bounds: Indices) -> "Spans":
+        return cls(bounds[:-1], bounds[1:])
+
+    @classmethod
+    def where(cls, flags: Flags, bounds: Indices) -> "Spans":
+        """The runs of set flags, cut at `bounds`."""
+        edges = np.union1d(runs_of(flags), bounds)
+        flagged = flags[edges[:-1]]
+        return cls(edges[:-1][flagged], edges[1:][flagged])
+
+    @property
+    def lengths(self) -> Indices:
+        return self.end - self.start
+
+    def indices(self) -> Indices:
+        """Every index in the spans, span after span."""
+        bounds = bounds_of(self.lengths)
+        return np.arange(bounds[-1]) + np.repeat(self.start - bounds[:-1], self.lengths)
+
+    def flags(self, size: int) -> Flags:
+        flags = np.zeros(size, bool)
+        flags[self.indices()] = True
+        return flags
+
+
+def batches(bounds: Indices, size: int) -> list[slice]:
+    """Groups of whole consecutive runs, of about `size` items each."""
+    edges = runs_of(bounds[:-1] // size).tolist()
+    return [slice(first, last) for first, last in pairwise(edges)]

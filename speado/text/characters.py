@@ -1,0 +1,100 @@
+"""Passages as a model reads them: paragraphs of bare characters, with the marks that they came with set apart."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from speado.text import symbols
+from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, owners, runs_of
+from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, stop_number
+from speado.text.passages import Kind, Passages
+from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPENER, FOREIGN, HAN, Classes
+
+# What becomes of the marks that a text already has. "upgrade" puts modern marks at its old-style pauses.
+Existing = Literal["keep", "replace", "upgrade"]
+UNREADABLE = ord("□")
+
+
+@dataclass(frozen=True)
+class Characters:
+    """A character is a Han glyph with its selectors, or a whole run of foreign matter, read as □.
+
+    Headings and paragraphs without Han glyphs have no characters, so nothing is ever added to them.
+    """
+
+    codes: Codes
+    bounds: Indices  # of the paragraphs
+    labels: Labels  # the marks that each character has already
+    starts: Indices  # where each stands in `Passages.codes`
+    ends: Indices
+    classes: Classes  # of each of `Passages.codes`
+    removed: Indices  # marks in `Passages.codes` that are to be replaced
+    pauses: Flags  # the characters after which an old-style pause is to be upgraded
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @classmethod
+    def of(cls, passages: Passages, existing: Existing = "keep") -> "Characters":
+        classes = symbols.classify(passages.codes, passages.bounds)
+        paragraph = paragraph_numbers(passages, classes)
+        is_read = np.zeros(int(paragraph.max(initial=0)) + 1, bool)
+        is_read[paragraph[classes == HAN]] = True
+        is_read[paragraph[np.repeat(passages.kinds == Kind.HEADING, np.diff(passages.bounds))]] = False
+        classes[~is_read[paragraph] & (classes != BREAK)] = BLANK
+
+        starts, ends = _find_characters(classes, paragraph)
+        codes = np.where(classes[starts] == HAN, passages.codes[starts], np.uint32(UNREADABLE))
+        marks = np.flatnonzero(classes <= len(MARKS))
+        is_old_style = symbols.among(classes[marks], stop_number("。"), stop_number("、"))
+        is_replaced = np.full(len(marks), existing == "replace") | (is_old_style & (existing == "upgrade"))
+        removed = marks[is_replaced]
+        labels = _labels(marks[~is_replaced], classes, starts, paragraph)
+        pauses = _labels(removed if existing == "upgrade" else removed[:0], classes, starts, paragraph) > 0
+        classes[removed] = BLANK
+        return cls(codes, runs_of(paragraph[starts]), labels, starts, ends, classes, removed, pauses)
+
+    def per_paragraph_any(self, flags: Flags) -> Flags:
+        """For each character, whether any in its paragraph is flagged."""
+        return (np.diff(bounds_of(flags)[self.bounds]) > 0)[owners(self.bounds)]
+
+
+def paragraph_numbers(passages: Passages, classes: Classes) -> Indices:
+    """For each code point, a number that grows at each passage and each line break."""
+    begins = np.append(classes == BREAK, False)
+    begins[passages.bounds] = True
+    return np.cumsum(begins[:-1])
+
+
+def _find_characters(classes: Classes, paragraph: Indices) -> tuple[Indices, Indices]:
+    is_part = classes >= EXTENDER
+    continues = np.zeros(len(classes) + 1, bool)
+    continues[1:-1] = (classes[1:] == EXTENDER) | ((classes[1:] == FOREIGN) & (classes[:-1] != HAN))
+    continues[1:-1] &= is_part[:-1] & (paragraph[1:] == paragraph[:-1])
+    return np.flatnonzero(is_part & ~continues[:-1]), np.flatnonzero(is_part & ~continues[1:]) + 1
+
+
+def _labels(marks: Indices, classes: Classes, starts: Indices, paragraph: Indices) -> Labels:
+    """Gives each opener to the next character and each other mark to the last, within the paragraph."""
+    labels = np.zeros(len(starts), np.int16)
+    if not len(marks):
+        return labels
+    kind = classes[marks].astype(np.int16)
+    is_opener = (kind >= FIRST_OPENER) & (kind < FIRST_CLOSER)
+    owner = np.searchsorted(starts, marks) - ~is_opener
+    is_owned = (owner >= 0) & (owner < len(starts))
+    is_owned[is_owned] = paragraph[starts[owner[is_owned]]] == paragraph[marks[is_owned]]
+    marks, kind, owner = marks[is_owned], kind[is_owned], owner[is_owned]
+
+    is_stop = kind < FIRST_OPENER
+    stopped, first = np.unique(owner[is_stop], return_index=True)
+    labels[stopped] = kind[is_stop][first]
+    stop_position = np.full(len(starts), -1)
+    stop_position[stopped] = marks[is_stop][first]
+
+    marks, kind, owner = marks[~is_stop], kind[~is_stop], owner[~is_stop]
+    bits = np.int16(1) << (kind - FIRST_OPENER + OPENS)
+    is_early = (kind >= FIRST_CLOSER) & (marks < stop_position[owner])
+    np.bitwise_or.at(labels, owner, np.where(is_early, bits | bits << (CLOSES_EARLY - CLOSES), bits))
+    return labels

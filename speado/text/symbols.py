@@ -1,0 +1,122 @@
+"""What each code point of a text is: a character, a mark, a bracket, part of foreign matter, or nothing to read."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speado.text.arrays import Codes, Flags, Indices, encode, owners
+from speado.text.marks import MARKS, OPENERS, STOPS
+
+Classes = NDArray[np.uint8]
+
+# The class of a mark, or of a look-alike, is 1 + its index in MARKS.
+FIRST_OPENER, FIRST_CLOSER = len(STOPS) + 1, len(STOPS + OPENERS) + 1
+OPEN_QUOTE, OPEN_INNER_QUOTE, OPEN_TITLE, CLOSE_QUOTE, CLOSE_INNER_QUOTE, CLOSE_TITLE = range(FIRST_OPENER, 14)
+OPEN_BRACKET, CLOSE_BRACKET, BLANK, BREAK, EXTENDER, HAN, FOREIGN = range(14, 21)
+
+HAN_RANGES = (
+    (0x2E80, 0x2FDF),  # radicals, which PDFs put in place of characters
+    (0x3005, 0x3007),  # 々〆〇
+    (0x25A1, 0x25A1),  # □, a lost character
+    (0x3400, 0x4DBF),
+    (0x4E00, 0x9FFF),
+    (0xE000, 0xFAFF),  # private use, then compatibility ideographs
+    (0x20000, 0x3FFFF),
+    (0xF0000, 0x10FFFF),
+)
+EXTENDER_RANGES = (
+    (0x300, 0x36F),
+    (0x180B, 0x180D),
+    (0x1AB0, 0x1AFF),
+    (0x1DC0, 0x1DFF),
+    (0x200C, 0x200D),
+    (0x20D0, 0x20FF),
+    (0x302A, 0x302F),  # tone marks
+    (0x3099, 0x309A),
+    (0xFE00, 0xFE0F),  # variation selectors
+    (0xFE20, 0xFE2F),
+    (0xE0020, 0xE01EF),
+)
+LOOK_ALIKES = {
+    "，": ",﹐︐",
+    "。": ".．｡﹒︒…",
+    "、": "､﹑︑",
+    "：": ":﹕︰︓",
+    "；": ";﹔︔",
+    "？": "?﹖︖",
+    "！": "!﹗︕",
+    "“": '"「｢﹁〝',
+    "”": "」｣﹂〞",
+    "‘": "『﹃",
+    "’": "』﹄",
+    "《": "〈︽︿",
+    "》": "〉︾﹀",
+}
+# Ideographic descriptions such as ⿰木目 spell one character: the operator and how many parts follow it.
+DESCRIPTION_PARTS = dict.fromkeys("⿰⿱⿴⿵⿶⿷⿸⿹⿺⿻", 2) | dict.fromkeys("⿲⿳", 3)
+
+
+@cache
+def _class_table() -> Classes:
+    table = np.full(0x110000, FOREIGN, np.uint8)
+    for symbol_class, ranges in ((HAN, HAN_RANGES), (EXTENDER, EXTENDER_RANGES)):
+        for first, last in ranges:
+            table[first : last + 1] = symbol_class
+    table[:0x21] = table[0x7F:0xA1] = table[0x2000:0x200C] = BLANK
+    table[encode("\u3000\ufeff\u2060\u200e\u200f○◯●◎△▲※·‧・•—―～")] = BLANK
+    table[encode("\n\r\f\x85\u2028\u2029")] = BREAK
+    table[encode("([{（［｛【〔〖")] = OPEN_BRACKET
+    table[encode(")]}）］｝】〕〗")] = CLOSE_BRACKET
+    for number, mark in enumerate(MARKS, 1):
+        table[encode(mark + LOOK_ALIKES[mark])] = number
+    return table
+
+
+def among(classes: Classes, *wanted: int) -> Flags:
+    table = np.zeros(FOREIGN + 1, bool)
+    table[list(wanted)] = True
+    return table[classes]
+
+
+def is_han(codes: Codes) -> Flags:
+    return _class_table()[codes] == HAN
+
+
+def classify(codes: Codes, bounds: Indices) -> Classes:
+    """The class of each code point of the passages."""
+    classes = _class_table()[codes]
+    if (classes == FOREIGN).any():
+        _join_descriptions(codes, classes, bounds)
+        _join_foreign(codes, classes, bounds)
+    straight = np.flatnonzero((codes == ord('"')) & (classes == OPEN_QUOTE))
+    if len(straight):  # they open and close in turn
+        passage = np.searchsorted(bounds, straight, "right")
+        classes[straight[(np.arange(len(straight)) - np.searchsorted(passage, passage)) % 2 == 1]] = CLOSE_QUOTE
+    return classes
+
+
+def _join_descriptions(codes: Codes, classes: Classes, bounds: Indices) -> None:
+    """Makes the parts of a described character extend its operator."""
+    for start in np.flatnonzero((codes >= ord("⿰")) & (codes <= ord("⿻"))).tolist():
+        if classes[start] == EXTENDER:
+            continue
+        classes[start], missing = HAN, DESCRIPTION_PARTS[chr(codes[start])]
+        for at in range(start + 1, bounds[np.searchsorted(bounds, start, "right")]):
+            if not missing or classes[at] < EXTENDER:
+                break
+            missing += DESCRIPTION_PARTS.get(chr(codes[at]), 0) - int(classes[at] != EXTENDER)
+            classes[at] = EXTENDER
+
+
+def _join_foreign(codes: Codes, classes: Classes, bounds: Indices) -> None:
+    """Makes ASCII marks and spaces within foreign matter part of it, as in `3.14`, `AD 629` or `&amp;`."""
+    is_loose = ((codes < 0x80) | (codes == ord("’"))) & (classes != FOREIGN) & (classes != BREAK)
+    loose, firm = np.flatnonzero(is_loose), np.flatnonzero(~is_loose)
+    following = np.searchsorted(firm, loose)
+    before, after = firm[np.maximum(following - 1, 0)], firm[np.minimum(following, len(firm) - 1)]
+    passage = owners(bounds)
+    follows = (before < loose) & (classes[before] == FOREIGN) & (passage[before] == passage[loose])
+    precedes = (after > loose) & (classes[after] == FOREIGN) & (passage[after] == passage[loose])
+    ends_entity = (codes[loose] == ord(";")) & (before == loose - 1)
+    classes[loose[follows & (precedes | ends_entity)]] = FOREIGN
