@@ -1,0 +1,102 @@
+"""Plain text: a passage a line, or paragraphs wrapped at a fixed width."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from speado.formats.document import Document, Lines, Source
+from speado.formats.lines import any_of, count_in, lines_of, trim
+from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
+from speado.text.passages import Passages
+from speado.text.symbols import is_han
+
+SPACES = " \t\u3000\xa0"
+MIN_WIDTH, MIN_FULL_LINES = 8, 3
+# Prose is rich in these, and verse poor.
+PARTICLES, PARTICLES_IN_PROSE = "之也曰而以其者於于為爲为矣則则乃所", 0.04
+LINE_END_MARKS = "，。、；：？！”’」』,.;:?!"
+
+
+def read_plain(text: str, lines: Lines | None) -> Document:
+    layout = _Layout.of(encode(text))
+    is_wrapped = lines == "wrapped" or (lines is None and layout.looks_wrapped())
+    spans, has_text = layout.lines, layout.body.lengths > 0
+    runs_on = layout.runs_on() if is_wrapped else np.zeros(len(has_text), bool)
+    continues = np.append(False, runs_on[:-1])
+    spans = Spans(np.where(continues, layout.body.start, spans.start), np.where(runs_on, layout.body.end, spans.end))
+    spans = Spans(spans.start[has_text], spans.end[has_text])
+
+    bounds = bounds_of(spans.lengths)[np.append(~continues[has_text], True)]
+    positions = spans.indices()
+    passages = Passages(layout.codes[positions], bounds, np.zeros(len(bounds) - 1, np.int8))
+    document = Source(layout.codes, Spans(positions, positions + 1)).document("plain", passages)
+    if is_wrapped and lines is None:
+        note = f"read as wrapped at {layout.width} characters; pass --lines passages if each line stands alone"
+        return replace(document, notes=[note])
+    return document
+
+
+@dataclass
+class _Layout:
+    codes: Codes
+    lines: Spans
+    body: Spans  # the lines less their indents and trailing spaces
+
+    @classmethod
+    def of(cls, codes: Codes) -> "_Layout":
+        lines = lines_of(codes)
+        return cls(codes, lines, trim(lines, any_of(codes, SPACES)))
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """With the indent, in which a narrow space counts for half."""
+        narrow = count_in(self.codes == ord(" "), Spans(self.lines.start, self.body.start))
+        return self.body.end - self.lines.start - narrow // 2
+
+    @cached_property
+    def width(self) -> int:
+        """The length of line in which most of the text stands."""
+        lengths, counts = np.unique(self.lengths, return_counts=True)
+        return int(lengths[np.argmax(lengths * (counts - 0.9))])  # one long line is no pattern
+
+    @cached_property
+    def is_full(self) -> Flags:
+        """Han characters fill a line exactly. Marks, digits and letters leave the margin ragged."""
+        is_mixed = count_in(is_han(self.codes), self.body) < self.body.lengths
+        is_indented = self.body.start > self.lines.start
+        slack = (is_mixed | is_indented) * (1 + self.width // 12)
+        return (np.abs(self.lengths - self.width) <= slack) | (self.body.lengths == self.width)
+
+    def has_margin(self) -> bool:
+        """Whether the lines end at one width too often for chance."""
+        full, lines = self.is_full.sum(), np.count_nonzero(self.lengths)
+        longer = np.count_nonzero(~self.is_full & (self.lengths > self.width))
+        just_short = np.count_nonzero(~self.is_full & (self.lengths == self.width - 1))
+        return self.width >= MIN_WIDTH and full >= max(MIN_FULL_LINES, 0.25 * lines, 10 * longer, 3 * just_short)
+
+    def looks_wrapped(self) -> bool:
+        """Whether the margin is that of wrapped prose, and not of rows, sentences or verses of one length."""
+        if not self.has_margin():
+            return False
+        full = Spans(self.body.start[self.is_full], self.body.end[self.is_full])
+        has_cells = count_in(any_of(self.codes, SPACES + "|"), full) > 0
+        ends_at_mark = any_of(self.codes[full.end - 1], LINE_END_MARKS)
+        is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)
+        if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7 or not is_remainder.any():
+            return False
+        is_prose = count_in(any_of(self.codes, PARTICLES), full).sum() >= PARTICLES_IN_PROSE * full.lengths.sum()
+        fits_no_metre = all(self.width % feet for feet in (4, 5, 7))
+        # Titles between poems look like remainders, but they are all short and a poem comes last.
+        ends_anywhere = len(np.unique(self.lengths[is_remainder])) >= 0.8 * self.width
+        ends_in_remainder = is_remainder[np.flatnonzero(self.lengths)[-1]]
+        return sum(map(bool, (is_prose, fits_no_metre, ends_anywhere or ends_in_remainder))) >= 2
+
+    def runs_on(self) -> Flags:
+        """For each line, whether its paragraph goes on in the next."""
+        has_text, indents = self.body.lengths > 0, self.body.start - self.lines.start
+        if self.has_margin():
+            is_full = self.is_full
+        else:  # ragged text that the user says is wrapped
+            is_full = has_text & (self.lengths >= 0.6 * np.median(self.lengths[has_text] if has_text.any() else 0))
+        return is_full & np.append(has_text[1:] & (indents[1:] <= indents[:-1]), False)
