@@ -1,0 +1,71 @@
+"""Training in this process, and what every run does about its output and its checkpoints."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from speado.errors import UsageError
+from speado.storage import atomic
+from speado.training.loop import Worker, train
+from speado.training.state import CHECKPOINT
+from speado.training.task import Config, Task
+
+
+def refuse_existing(output: Path) -> None:
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise UsageError(f"{output} exists already, and training overwrites nothing: name a new folder")
+
+
+def work_folder(output: Path) -> Path:
+    """Holds the checkpoints until `output` is complete."""
+    return output.absolute().with_name(f"{output.absolute().name}.checkpoints")
+
+
+def checksum(examples: pa.Table) -> int:
+    """Adds up over the parts of a table, in any order."""
+    digests = (hashlib.blake2b(repr(row).encode(), digest_size=4) for row in examples.to_pylist())
+    return sum(int.from_bytes(digest.digest()) for digest in digests)
+
+
+def run_name(task: Task, config: Config, examples_checksum: int) -> str:
+    """A checkpoint serves only the same task, settings and examples."""
+    settings = task, replace(config, checkpoint_seconds=0), examples_checksum
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+
+
+def shuffled(examples: pa.Table, config: Config, steps_done: int) -> Iterator[pa.Table]:
+    """Endless full batches, however few the examples, in a new order each epoch."""
+    examples = examples.combine_chunks()
+    first_epoch, skipped = divmod(steps_done * config.accumulation * config.batch_size, len(examples))
+    waiting = np.zeros(0, np.int64)
+    for epoch in count(first_epoch):
+        waiting = np.append(waiting, np.random.default_rng([config.seed, epoch]).permutation(len(examples))[skipped:])
+        skipped = 0
+        while len(waiting) >= config.batch_size:
+            yield examples.take(waiting[: config.batch_size])
+            waiting = waiting[config.batch_size :]
+
+
+def train_here(task: Task, config: Config, examples: pa.Table, output: Path) -> None:
+    """Makes the folder `output`, on a GPU if there is one. Called again after a crash, it resumes."""
+    refuse_existing(output)
+    if not len(examples):
+        raise UsageError("There is nothing to train on: give more text")
+    run = work_folder(output) / run_name(task, config, checksum(examples))
+    worker = Worker(
+        rows=lambda steps_done: shuffled(examples, config, steps_done),
+        keep=lambda state: state.write(run),
+        device=torch.device("cuda" if torch.cuda.is_available() else "cpu"),
+        resume_from=run if (run / CHECKPOINT).exists() else None,
+    )
+    run.mkdir(parents=True, exist_ok=True)
+    with atomic(output) as draft:
+        train(task, config, worker, draft)
+    shutil.rmtree(work_folder(output))

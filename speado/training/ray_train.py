@@ -1,0 +1,173 @@
+"""Runs a task on Ray Train, with its examples streamed through Ray Data. Ray is connected already."""
+
+import ipaddress
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.train
+import torch
+import torch.distributed as distributed
+from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.util.queue import Queue
+
+from speado.errors import SpeadoError, UsageError
+from speado.storage import atomic
+from speado.training.curves import to_stderr
+from speado.training.local import checksum, refuse_existing, run_name, work_folder
+from speado.training.loop import Worker, train
+from speado.training.state import State
+from speado.training.task import Config, Task
+
+# Each pass over a dataset takes a moment to start, so a smaller one is repeated up to this many rows.
+LEAST_ROWS = 20_000
+SHUFFLED_ROWS = 50_000
+RESTARTS = 2  # after a worker or its node is lost
+TRAINED = "trained"
+
+
+def train_on_ray(
+    task: Task,
+    config: Config,
+    examples: pa.Table | ray.data.Dataset,
+    output: Path,
+    workers: int | None = None,
+    gpu: bool | None = None,
+) -> None:
+    """Makes the folder `output`. Called again after a crash, it resumes.
+
+    By default there is a worker for each GPU of the cluster or, without any, one worker on the CPUs.
+    """
+    refuse_existing(output)
+    scaling = _scaling(workers, gpu)
+    # Made before the workers take their CPUs, so that no task of Ray Data waits for one.
+    dataset = (ray.data.from_arrow(examples) if isinstance(examples, pa.Table) else examples).materialize()
+    if not (size := dataset.count()):
+        raise UsageError("There is nothing to train on: give more text")
+    name = run_name(task, config, sum(map(checksum, dataset.iter_batches(batch_size=4096, batch_format="pyarrow"))))
+    rows_in_step = config.batch_size * config.accumulation * scaling.num_workers
+    if (copies := -(-max(min(config.steps * rows_in_step, LEAST_ROWS), rows_in_step) // size)) > 1:
+        table = pa.concat_tables(dataset.iter_batches(batch_size=None, batch_format="pyarrow"))
+        dataset = ray.data.from_arrow(pa.concat_tables([table] * copies).combine_chunks())
+
+    lines = Queue(actor_options={"num_cpus": 0})
+    trainer = TorchTrainer(
+        _work,
+        train_loop_config={"task": task, "config": config, "lines": lines},
+        torch_config=_OwnProcessGroup(),
+        scaling_config=scaling,
+        datasets={"examples": dataset.randomize_block_order()},
+        run_config=RunConfig(
+            name=name,
+            storage_path=str(work_folder(output)),
+            checkpoint_config=CheckpointConfig(num_to_keep=2),
+            failure_config=FailureConfig(max_failures=RESTARTS),
+        ),
+    )
+    with ThreadPoolExecutor(1) as printer:
+        printer.submit(lambda: [to_stderr(line) for line in iter(lines.get, None)])
+        try:
+            result = trainer.fit()
+        except ray.train.TrainingFailedError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise SpeadoError(f"Training failed ({cause}). The same command resumes from the checkpoint") from error
+        finally:
+            lines.put(None)
+    lines.shutdown()
+    with result.checkpoint.as_directory() as folder, atomic(output) as draft:
+        shutil.copytree(Path(folder, TRAINED), draft)
+    shutil.rmtree(work_folder(output))
+
+
+def _scaling(workers: int | None, gpu: bool | None) -> ScalingConfig:
+    resources = ray.cluster_resources()
+    gpus = int(resources.get("GPU", 0))
+    gpu = gpus > 0 if gpu is None else gpu
+    workers = (max(gpus, 1) if gpu else 1) if workers is None else workers
+    if workers < 1:
+        raise UsageError(f"workers is {workers}: it must be at least 1")
+    # A share of the CPUs, so that any number of workers fits on any machine.
+    cpus = min(round(max(resources.get("CPU", 0), 1) / workers / 2, 4), 1)
+    return ScalingConfig(
+        num_workers=workers,
+        use_gpu=gpu,
+        resources_per_worker={"CPU": cpus, "GPU": int(gpu)},
+        placement_strategy="PACK" if gpu else "SPREAD",
+    )
+
+
+class _SharedDevices(Backend):
+    share_cuda_visible_devices = True
+
+
+class _OwnProcessGroup(TorchConfig):
+    """Ray's own set-up has torch's store listen on every interface: `_join_workers` takes its place."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedDevices
+
+
+def _join_workers(rank: int, workers: int, device: torch.device) -> None:
+    """Listens only on the address that Ray has for this node, which for a private Ray is loopback."""
+    host = ray.util.get_node_ip_address()
+    if ipaddress.ip_address(host).is_loopback:
+        os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = socket.if_indextoname(1)
+    listener = socket.create_server((host, 0)) if rank == 0 else None
+    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
+    descriptor = listener.detach() if listener else None
+    store = distributed.TCPStore(host, port, workers, is_master=rank == 0, master_listen_fd=descriptor)
+    distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=workers
+    )
+
+
+def _work(job: dict[str, Any]) -> None:
+    context, config, device = ray.train.get_context(), job["config"], get_device()
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    node = next(node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+    torch.set_num_threads(max(int(node["Resources"]["CPU"]) // context.get_local_world_size(), 1))
+    if workers > 1:
+        _join_workers(rank, workers, device)
+
+    def rows(steps_done: int) -> Iterator[pa.Table]:
+        for epoch in count():
+            yield from ray.train.get_dataset_shard("examples").iter_batches(
+                batch_size=config.batch_size,
+                batch_format="pyarrow",
+                drop_last=True,
+                local_shuffle_buffer_size=SHUFFLED_ROWS,
+                local_shuffle_seed=hash((config.seed, steps_done, epoch, rank)) % (1 << 32),
+            )
+
+    def keep(state: State) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            if rank == 0:
+                state.write(Path(folder))
+            report(folder)
+
+    def report(folder: str) -> None:
+        ray.train.report({}, Checkpoint.from_directory(folder) if rank == 0 else None)
+
+    checkpoint = ray.train.get_checkpoint()
+    with checkpoint.as_directory() if checkpoint else nullcontext() as kept, tempfile.TemporaryDirectory() as folder:
+        if kept and Path(kept, TRAINED).exists():
+            return
+        log = job["lines"].put if rank == 0 else lambda line: None
+        worker = Worker(rows, keep, device, Path(kept) if kept else None, log, rank, workers)
+        train(job["task"], config, worker, Path(folder, TRAINED))
+        report(folder)
+    if workers > 1:
+        distributed.destroy_process_group()
