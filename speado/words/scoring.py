@@ -1,0 +1,51 @@
+"""The EvaHan 2022 rule: a word is right if its span is, and a tag if its span and tag are. Marks count as words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from speado.errors import SpeadoError
+from speado.text.arrays import Codes, Indices, bounds_of, decode, owners
+from speado.words.tagged import SPACE, Words
+
+
+class Score(NamedTuple):
+    """In percent."""
+
+    precision: float
+    recall: float
+    f1: float
+
+    @classmethod
+    def of(cls, right: int, predicted: int, gold: int) -> "Score":
+        return cls(100 * right / max(predicted, 1), 100 * right / max(gold, 1), 200 * right / max(predicted + gold, 1))
+
+
+class WordScores(NamedTuple):
+    segmentation: Score
+    tagging: Score
+
+    def __str__(self) -> str:
+        return f"WS F1 {self.segmentation.f1:.2f}, POS F1 {self.tagging.f1:.2f}"
+
+
+def score_words(gold: Words, predicted: Words) -> WordScores:
+    """White space and the division into lines do not count."""
+    (gold_text, gold_bounds, gold_tags), (text, bounds, tags) = _without_spaces(gold), _without_spaces(predicted)
+    if not np.array_equal(gold_text, text):
+        shared = min(len(gold_text), len(text))
+        at = int(np.append(gold_text[:shared] != text[:shared], True).argmax())
+        raise SpeadoError(
+            f"The texts differ at character {at + 1}: the gold has {decode(gold_text[at : at + 10])!r} and the "
+            f"prediction {decode(text[at : at + 10])!r}. Tag the gold file's own text, with its marks"
+        )
+    _, in_gold, in_predicted = np.intersect1d(gold_bounds[:-1], bounds[:-1], assume_unique=True, return_indices=True)
+    has_span = gold_bounds[in_gold + 1] == bounds[in_predicted + 1]
+    has_tag = has_span & (gold_tags[in_gold] == tags[in_predicted])
+    return WordScores(*(Score.of(int(right.sum()), len(tags), len(gold_tags)) for right in (has_span, has_tag)))
+
+
+def _without_spaces(words: Words) -> tuple[Codes, Indices, np.ndarray]:
+    names = words.tag_names
+    counts = names != SPACE
+    return words.passages.codes[counts[owners(words.bounds)]], bounds_of(np.diff(words.bounds)[counts]), names[counts]

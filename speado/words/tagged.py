@@ -1,0 +1,96 @@
+"""Tagged words, and reading them from word/tag text, the format of EvaHan 2022."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from speado.errors import SpeadoError
+from speado.text.arrays import Indices, Labels, bounds_of, decode, encode
+from speado.text.passages import Passages
+
+SPACE = "sp"  # the tag of a run of white space, which is a word so that nothing of the text is lost
+
+# White space is a word only where its tag follows at once. Otherwise it parts words.
+_TOKEN = re.compile(rf"(\s+)/{SPACE}(?:\s|$)|(\S+)(?:\s|$)|\s+")
+_WORD_AND_TAG = re.compile(r"(.+)/([A-Za-z][A-Za-z0-9_+$-]*)")
+
+
+@dataclass(frozen=True)
+class Words:
+    """Passages cut into words, with nothing left over."""
+
+    passages: Passages
+    bounds: Indices  # of the words in `passages.codes`
+    tags: Labels  # indices in `tag_set`
+    tag_set: tuple[str, ...]
+
+    @classmethod
+    def of(cls, lines: Sequence[Sequence[tuple[str, str]]]) -> "Words":
+        """From a list of (word, tag) for each passage."""
+        words = [word for line in lines for word, _ in line]
+        tag_set, tags = np.unique([tag for line in lines for _, tag in line], return_inverse=True)
+        bounds = bounds_of(list(map(len, words)))
+        passage_bounds = bounds[bounds_of(list(map(len, lines)))]
+        passages = Passages(encode("".join(words)), passage_bounds, np.zeros(len(lines), np.int8))
+        return cls(passages, bounds, tags.astype(np.int16), tuple(tag_set.tolist()))
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    @property
+    def passage_bounds(self) -> Indices:
+        """The bounds of each passage's words."""
+        return np.searchsorted(self.bounds, self.passages.bounds)
+
+    @property
+    def tag_names(self) -> np.ndarray:
+        return np.array(self.tag_set, str)[self.tags]
+
+    def lines(self) -> list[list[tuple[str, str]]]:
+        """The inverse of `of`."""
+        text = decode(self.passages.codes)
+        words = [text[start:end] for start, end in pairwise(self.bounds.tolist())]
+        pairs = list(zip(words, self.tag_names.tolist(), strict=True))
+        return [pairs[first:last] for first, last in pairwise(self.passage_bounds.tolist())]
+
+
+def is_tagged(text: str) -> bool:
+    """Whether a text is word/tag, to judge by its start."""
+    tokens = text[:4096].split()
+    return 2 * sum(bool(_WORD_AND_TAG.fullmatch(token)) for token in tokens) > len(tokens)
+
+
+def parse_line(line: str) -> list[tuple[str, str]]:
+    words = []
+    for space, token in _TOKEN.findall(line):
+        if space:
+            words.append((space, SPACE))
+        elif parts := _WORD_AND_TAG.fullmatch(token):
+            words.append((parts[1], parts[2]))
+        elif token:
+            raise ValueError(f"{token[:40]!r} is not word/tag")
+    return words
+
+
+def read_tagged(path: str | Path, on_malformed: Callable[[str], None] | None = None) -> Words:
+    """A passage for each line. A malformed line is an error, unless `on_malformed` takes the report of it."""
+    try:
+        text = Path(path).read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise SpeadoError(f"{path}: cannot be read ({error.strerror}). Check the path") from error
+    except UnicodeDecodeError as error:
+        number = error.object.count(b"\n", 0, error.start) + 1
+        raise SpeadoError(f"{path}:{number}: this is not UTF-8. Save the file as UTF-8") from error
+    lines = []
+    for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
+        try:
+            lines.append(parse_line(line))
+        except ValueError as error:
+            if on_malformed is None:
+                raise SpeadoError(f"{path}:{number}: {error}. Write each word as in 隱公/nr") from error
+            on_malformed(f"{path}:{number}: {error}")
+    return Words.of(lines)
