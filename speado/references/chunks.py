@@ -1,0 +1,77 @@
+"""Chunks as a store holds them: an id, and a record of bytes."""
+
+import struct
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from speado.references.chapters import Hashes, Paragraphs
+from speado.references.sketches import sketch
+from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of
+from speado.text.chunking import Chunking
+from speado.text.folding import fold
+
+# A record is a header (has_quotes, has_titles, the length of the book's name), that name, and a cell a character.
+_HEADER = struct.Struct("<??I")
+_CELL = np.dtype([("code", "<u4"), ("label", "<i2")])
+_MOST_CHUNKS_OF_A_PARAGRAPH = 1 << 24
+
+
+class Entries(NamedTuple):
+    """Chunks, ready to be stored."""
+
+    ids: Hashes  # its paragraph's origin plus its number there, so the same text always gets the same id
+    records: list[bytes]
+    lengths: Indices  # in characters
+    keys: Hashes  # the buckets of each, end to end
+    key_bounds: Indices
+
+    @classmethod
+    def of(cls, paragraphs: Paragraphs, chunking: Chunking) -> "Entries":
+        text = paragraphs.text
+        spans = chunking.chunks(text)
+        paragraph = np.searchsorted(text.bounds, spans.start, "right") - 1
+        kept = paragraphs.is_punctuated()[paragraph]
+        spans, paragraph = Spans(spans.start[kept], spans.end[kept]), paragraph[kept]
+        numbers = np.arange(len(paragraph)) - np.searchsorted(paragraph, paragraph)
+
+        cells = np.empty(len(text), _CELL)
+        cells["code"], cells["label"] = text.codes, text.labels
+        headers = [
+            _HEADER.pack(row.has_quotes, row.has_titles, len(book := row.book.encode())) + book
+            for row in paragraphs.chapters
+        ]
+        places = zip(paragraphs.chapter[paragraph].tolist(), spans.start.tolist(), spans.end.tolist(), strict=True)
+        records = [headers[chapter] + cells[start:end].tobytes() for chapter, start, end in places]
+
+        bounds = bounds_of(spans.lengths)
+        keys, positions = sketch(fold(text.codes)[spans.indices()], bounds)
+        ids = paragraphs.origins()[paragraph] + numbers.astype(np.uint64)
+        return cls(ids, records, spans.lengths, keys, np.searchsorted(positions, bounds))
+
+
+def comes_from(ids: Hashes, origins: Hashes) -> Flags:
+    return ids - origins < _MOST_CHUNKS_OF_A_PARAGRAPH
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """Stored chunks, laid end to end."""
+
+    codes: Codes
+    labels: Labels
+    bounds: Indices
+    books: list[bytes]
+    has_quotes: Flags
+    has_titles: Flags
+
+    @classmethod
+    def read(cls, records: list[bytes]) -> "Chunks":
+        headers = np.array([_HEADER.unpack_from(record) for record in records], np.int64).reshape(-1, 3)
+        name_ends = (_HEADER.size + headers[:, 2]).tolist()
+        books = [record[_HEADER.size : end] for record, end in zip(records, name_ends, strict=True)]
+        bodies = [record[end:] for record, end in zip(records, name_ends, strict=True)]
+        cells = np.frombuffer(b"".join(bodies), _CELL)
+        bounds = bounds_of(list(map(len, bodies))) // _CELL.itemsize
+        return cls(cells["code"].copy(), cells["label"].copy(), bounds, books, headers[:, 0] > 0, headers[:, 1] > 0)
