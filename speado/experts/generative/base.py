@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from safetensors import safe_open
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PretrainedConfig
+from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer, PretrainedConfig
 from transformers.utils import logging
 
 from speado.encoder.checkpoint import read_json
@@ -39,8 +39,6 @@ class Base:
 
     @cached_property
     def config(self) -> Any:
-        from transformers.models.auto.configuration_auto import CONFIG_MAPPING
-
         with _reading(f"The base {self.name}"):
             fields, _ = PretrainedConfig.get_config_dict(self.name)
             if "auto_map" in fields and fields.get("model_type") not in CONFIG_MAPPING:
@@ -67,6 +65,11 @@ class Base:
         is_sliding = "sliding_attention" in (getattr(self.config, "layer_types", None) or ["sliding_attention"])
         window = getattr(self.config, "sliding_window", None) if is_sliding else None
         return min(filter(None, (getattr(self.config, "max_position_embeddings", None), window, LONGEST_CONTEXT)))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether memory counts for more than time: it is then trained with checkpointing, and shared by experts."""
+        return self.skeleton.num_parameters() > 1e9
 
     def tokens(self, end: str) -> Tokens:
         return _tokens(self, end)
@@ -110,7 +113,9 @@ class Base:
         shapes = {name: tuple(weight.shape) for name, weight in self.skeleton.named_parameters()}
         with _reading(f"The adapter {adapter}"), safe_open(adapter / "adapter_model.safetensors", "pt") as file:
             names = [name for name in file.keys() if ".lora_A." in name]  # noqa: SIM118
-            sides = [[file.get_slice(name.replace("_A.", side)).get_shape() for side in ("_B.", "_A.")] for name in names]
+            sides = [
+                [file.get_slice(name.replace("_A.", side)).get_shape() for side in ("_B.", "_A.")] for name in names
+            ]
         layers = [name.removeprefix("base_model.model.").replace(".lora_A.", ".") for name in names]
         fits = all(
             sorted(shapes.get(layer, ())) == sorted((up[0], down[1]))
@@ -122,6 +127,14 @@ class Base:
                 f"The adapter {adapter} was trained for {trained_on} and does not fit {self.name}: "
                 "name that base in speado.json, in a folder of the same name, or train the experts again"
             )
+
+
+def open_base(name: str) -> Base:
+    """The same object for all the experts of a process, so that its files are read once."""
+    return _opened(str(Path(name).absolute()) if Path(name).is_dir() else name)
+
+
+_opened = cache(Base)
 
 
 @cache

@@ -9,7 +9,7 @@ import torch
 from speado.encoder.engine import load_engine
 from speado.errors import SpeadoError, UsageError
 from speado.experts.generative.answers import ALTERNATIVES, candidates
-from speado.experts.generative.base import Base
+from speado.experts.generative.base import open_base
 from speado.experts.generative.constraint import Sources
 from speado.experts.generative.drafts import Drafts
 from speado.experts.generative.engine import Engine, Requests
@@ -30,24 +30,11 @@ MOST_TOKENS_A_CHARACTER = 25
 # How likely the LLM is to follow a reference, at one of its marks.
 REFERENCE_CHANCE = 0.95
 
-open_base = cache(Base)
-
 
 def uses_vllm(runtime: Runtime) -> bool:
     if runtime.engine == "auto":
         return torch.cuda.is_available() and find_spec("vllm") is not None
     return runtime.engine == "vllm"
-
-
-def check_fit(base: Base, template: Template, window: int, with_reference: bool) -> None:
-    """At a token a character, the text must fit as question, as answer, and as reference if there is one."""
-    [frame] = base.tokens(template.end).of_prompts([template.opening + template.reference + template.question])
-    needed = len(frame) + window * (3 if with_reference else 2)
-    if needed > base.context:
-        raise SpeadoError(
-            f"A prompt and answer of {window} characters take about {needed} tokens, and the context of "
-            f"{base.name} is {base.context}: use smaller chunks and windows, or a shorter template"
-        )
 
 
 def check_generative(spec: ExpertSpec, runtime: Runtime) -> None:
@@ -66,7 +53,7 @@ def check_generative(spec: ExpertSpec, runtime: Runtime) -> None:
         base.check_attention()
     if adapter := spec.model.adapter(spec.role):
         base.check_adapter(adapter)
-    check_fit(base, Template.of(manifest.prompt, base.tokenizer), manifest.window, spec.reads_references)
+    Template.of(manifest.prompt, base.tokenizer).check_fit(base, manifest.window, spec.reads_references)
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from speado.errors import SpeadoError
+from speado.experts.generative.base import Base
 from speado.text.arrays import Codes, Indices, Labels, bounds_of, decode
 from speado.text.marks import NO_LABEL, STOPS, spell
 
@@ -34,7 +35,9 @@ class Template:
             return replace(plain, opening=tokenizer.bos_token if has_bos else "")
         asking, cue = plain.question.split("\n")
         message = [{"role": "user", "content": asking}]
-        opening, closing = tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True).split(asking)
+        opening, closing = tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True).split(
+            asking
+        )
         return replace(plain, opening=opening, question=asking + closing + cue)
 
     @classmethod
@@ -48,6 +51,16 @@ class Template:
             f"The model's prompt is not valid: its parts are {', '.join(names)}; "
             f"reference and question each hold {SLOT} once, and lead is one stop or nothing"
         )
+
+    def check_fit(self, base: Base, window: int, with_reference: bool) -> None:
+        """At a token a character, the text must fit as question, as answer, and as reference if there is one."""
+        [frame] = base.tokens(self.end).of_prompts([self.opening + self.reference + self.question])
+        needed = len(frame) + window * (3 if with_reference else 2)
+        if needed > base.context:
+            raise SpeadoError(
+                f"A prompt and answer of {window} characters take about {needed} tokens, and the context of "
+                f"{base.name} is {base.context}: use smaller chunks and windows, or a shorter template"
+            )
 
     def prompts(self, codes: Codes, bounds: Indices, references: Labels | None = None) -> list[str]:
         """A prompt for each window. Its reference is the part that one covers, with that edition's marks."""

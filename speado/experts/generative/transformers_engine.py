@@ -18,9 +18,6 @@ from speado.experts.generative.tokens import Trie
 from speado.experts.loading import Runtime
 from speado.text.arrays import Indices, Spans, batches, bounds_of
 
-# A smaller base is loaded for each expert, with the adapter merged in. A larger one is shared by all in the process.
-LARGEST_COPIED = 1e9
-
 
 @dataclass(frozen=True)
 class Pace:
@@ -109,6 +106,8 @@ class TransformersEngine:
 
 
 class _SharedEngine(TransformersEngine):
+    """One of several adapters on a base that is too large to load for each."""
+
     def __init__(self, shared: Any, adapter: Path, trie: Trie, gpu_share: float) -> None:
         self._shared, self._name = shared, f"expert{len(getattr(shared, 'peft_config', ()))}"
         shared.load_adapter(str(adapter), adapter_name=self._name)
@@ -146,6 +145,6 @@ def _placed(model: Any) -> Any:
 def load_transformers(base: Base, adapter: Path | None, trie: Trie, runtime: Runtime) -> TransformersEngine:
     if runtime.threads:
         torch.set_num_threads(runtime.threads)
-    if adapter and base.skeleton.num_parameters() > LARGEST_COPIED:
+    if adapter and base.is_large:
         return _SharedEngine(_shared_model(base), adapter, trie, runtime.gpu_share)
     return TransformersEngine(PackedModel(merged_model(base, adapter)), trie, runtime.gpu_share)
