@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speado.errors import SpeadoError
+from speado.formats.decoding import COMPRESSIONS
 from speado.formats.document import Document, ReadOptions
-from speado.formats.inputs import COMPRESSED_SUFFIXES, list_inputs, read_file
+from speado.formats.inputs import list_inputs, read_file
 from speado.text.arrays import Flags, Indices, bounds_of
 from speado.text.characters import Characters
 from speado.text.marks import STOP
@@ -122,7 +123,7 @@ def in_parts(items: Iterable, size: int) -> Iterator[list]:
 
 def _stem(name: str) -> str:
     path = PurePosixPath(name)
-    return PurePosixPath(path.stem).stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.stem
+    return PurePosixPath(path.stem).stem if path.suffix.lower() in COMPRESSIONS else path.stem
 
 
 def _flag(name: str, stated: object, mark: re.Pattern, lines: list[str]) -> bool:
