@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from speado.cli.index import index
+from speado.cli.punctuate import punctuate
 from speado.errors import SpeadoError, UsageError
 
 app = typer.Typer(
@@ -16,6 +18,8 @@ app = typer.Typer(
 train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=True, rich_markup_mode=None)
 
 
+app.command()(punctuate)
+app.command()(index)
 app.add_typer(train, name="train")
 
 

@@ -1,0 +1,61 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+Model = Annotated[
+    str | None,
+    Option("--model", metavar="DIR", help="A model that `speado train experts` made. Default: the bundled one."),
+]
+Experts = Annotated[
+    str | None,
+    Option(
+        "--experts",
+        metavar="NAMES",
+        help="Ask each of these about everything, as in plain,reference,weighted. "
+        "By default the first expert reads everything and the others only what is in doubt.",
+    ),
+]
+References = Annotated[
+    str | None,
+    Option(
+        "--references",
+        metavar="PATH|URL",
+        envvar="SPEADO_REFERENCES",
+        help="Punctuated texts to consult: a file, a folder, or the redis:// URL of an index from `speado index`.",
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    Option("--encoding", metavar="NAME", help="Of the input, such as gb18030 or big5. Default: detected."),
+]
+Lines = Annotated[
+    Literal["passages", "wrapped"] | None,
+    Option("--lines", help="Whether each line of plain text is a passage, or passages wrap. Default: detected."),
+]
+Column = Annotated[
+    str | None, Option("--column", metavar="NAME", help="The column of a table that holds the text. Default: text.")
+]
+Repunctuate = Annotated[
+    bool, Option("--repunctuate", help="Replace the marks that the text has, instead of keeping them.")
+]
+Upgrade = Annotated[bool, Option("--upgrade", help="Turn the plain stops of an old edition into modern marks.")]
+Marks = Annotated[
+    Literal["all", "pauses", "judou"],
+    Option("--marks", help="Add all marks, the pauses without quotes and titles, or the two stops of judou."),
+]
+Quotes = Annotated[Literal["curly", "corner"], Option("--quotes", help="Quote with “ ” or with 「 」.")]
+Words = Annotated[bool, Option("--words", help="Also store each passage's words and parts of speech. Needs -o.")]
+Engine = Annotated[Literal["auto", "vllm", "transformers"], Option("--engine", help="What runs a generative model.")]
+TensorParallel = Annotated[
+    int, Option("--tensor-parallel", metavar="N", min=1, help="Spread each generative expert over this many GPUs.")
+]
+Address = Annotated[
+    str | None,
+    Option("--address", metavar="HOST:PORT", help="Work on this Ray cluster. Default: on this machine alone."),
+]
+
+
+def expert_names(experts: str | None) -> tuple[str, ...]:
+    return tuple(name.strip() for name in experts.split(",")) if experts else ()

@@ -1,0 +1,101 @@
+"""Joining a Ray cluster, or starting a private one that keeps to this machine."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from speado.errors import SpeadoError
+
+PRIVATE = "local"  # Ray's own word for a new cluster
+# Ray's sockets lie 66 bytes below its folder, and the path of a socket may have 103.
+LONGEST_TEMPORARY_PATH = 20
+# Ray reads the token once in a process, so all the private clusters of a process share it.
+_TOKEN = secrets.token_hex(32)
+_QUIET = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: bind loopback, and seek no route to the outside
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+}
+
+
+def named_cluster(address: str | None) -> str | None:
+    """The cluster that the user asks for. `ray job submit` sets RAY_ADDRESS."""
+    return address or os.environ.get("RAY_ADDRESS") or None
+
+
+@contextmanager
+def connect(address: str | None = None) -> Iterator[None]:
+    """Uses the cluster that this process has joined, or the one named. Failing both, runs one of its own."""
+    import ray
+
+    address = named_cluster(address) or PRIVATE
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if address == PRIVATE:
+                stack.enter_context(_private_cluster())
+            else:
+                _join(address)
+                stack.callback(ray.shutdown)
+        _quieten_ray_data()
+        yield
+
+
+def _join(address: str) -> None:
+    import ray
+
+    if "://" in address:
+        raise SpeadoError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `ray job submit`")
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        cause = " ".join(str(error).split())
+        raise SpeadoError(f"The Ray cluster at {address} cannot be joined: {cause}") from error
+
+
+@contextmanager
+def _private_cluster() -> Iterator[None]:
+    import ray
+    from ray._private import ray_constants
+
+    parent = tempfile.gettempdir() if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="speado-", dir=parent, ignore_cleanup_errors=True) as folder,
+        patch.dict(os.environ, _QUIET, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the same switch, which Ray read on import
+    ):
+        # Unless it finds this file in its home, Ray asks the clouds' metadata hosts where it is running.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        home = str(Path.home())
+        try:
+            with patch.dict(os.environ, HOME=folder):
+                ray.init(
+                    PRIVATE,
+                    num_cpus=_allowed_cpus(),
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    runtime_env={"env_vars": {"HOME": home}},  # the workers need the user's caches and keys
+                    _temp_dir=folder,
+                    _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+                )
+            yield
+        finally:
+            ray.shutdown(wait_for_processes=True)
+
+
+def _allowed_cpus() -> int | None:
+    """Ray honours a container's limit by itself, but not the affinity that `taskset` and Slurm set."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    return None if allowed == os.cpu_count() else allowed
+
+
+def _quieten_ray_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)

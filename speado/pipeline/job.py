@@ -1,0 +1,132 @@
+"""The corpus job: from inputs to an output folder, doing only what the folder lacks."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from speado.errors import SpeadoError, UsageError
+from speado.formats.document import ReadOptions
+from speado.pipeline.cluster import connect, named_cluster
+from speado.pipeline.fingerprints import describe, refuse_change
+from speado.pipeline.locations import Location
+from speado.pipeline.output import OutputFolder
+from speado.pipeline.progress import Progress
+from speado.pipeline.runners import InProcess, Recipe, Runner
+from speado.pipeline.settings import Settings
+from speado.pipeline.sources import Source, survey
+from speado.pipeline.stages import Stage, stages_for
+from speado.pipeline.summary import Summary
+from speado.pipeline.units import cause_of
+from speado.pipeline.work import Work
+
+# This process is done with so little before Ray would have started.
+SMALL_JOB_BYTES = 150_000
+
+
+def run_job(
+    inputs: Sequence[str | Path],
+    output: str | Path,
+    settings: Settings | None = None,
+    reading: ReadOptions | None = None,
+    *,
+    address: str | None = None,
+    gpus: int = 0,
+    stages_for: Callable[[Settings], list[Stage]] = stages_for,
+) -> Summary:
+    """Raises SpeadoError if the job cannot go on. Inputs that fail by themselves are in the summary."""
+    summary, folder = Summary(), OutputFolder(output)
+    if gpus and not named_cluster(address):
+        raise UsageError("--gpus asks a cluster for more workers: name one with --address. Local GPUs are used anyway")
+    if "/runtime_resources/working_dir_files/" in f"{folder.root}":
+        raise UsageError(
+            f"Ray deletes {output} when the job ends: give -o an absolute path on shared storage, or s3://"
+        )
+    recipe = Recipe(_anchored(settings or Settings()), stages_for)
+    stages = recipe.stages()
+    for stage in stages:
+        stage.check()
+    description = describe(stages)
+
+    with folder.locked(), Progress() as progress:
+        if folder.parts:
+            refuse_change(folder.root, folder.settings, description)
+        found = survey(map(str, inputs), folder.root, reading or ReadOptions(), folder.sources)
+        _refuse_other_reading(folder, found.sources)
+        folder.begin(description, found.sources)
+        work = Work(folder, found.sources, summary, progress)
+        work.report(found.failures)
+        with _recorded(summary, folder):
+            left = work.unfinished()
+            if left and (named_cluster(address) or sum(source.size for source in left) > SMALL_JOB_BYTES):
+                seen = _must_be_seen(inputs, folder, recipe.settings)
+                with _on_ray(address, recipe, stages, seen, gpus, progress) as runner:
+                    work.do(runner, with_words=recipe.settings.words)
+            else:
+                work.do(InProcess(stages), with_words=recipe.settings.words)
+            _conclude(folder, found.sources, summary, progress)
+    return summary
+
+
+@contextmanager
+def _on_ray(
+    address: str | None, recipe: Recipe, stages: list[Stage], seen: list[Location], gpus: int, progress: Progress
+) -> Iterator[Runner]:
+    from speado.pipeline.ray_job import RayRunner
+
+    with connect(address), RayRunner(recipe, stages, seen, gpus, progress.say) as runner:
+        runner.prepare()
+        yield runner
+
+
+def _is_path(location: str | None) -> bool:
+    return location is not None and "://" not in location
+
+
+def _anchored(settings: Settings) -> Settings:
+    """A worker has another working directory."""
+    model, references = (
+        str(Location.of(str(it))) if _is_path(it) else it for it in (settings.model, settings.references)
+    )
+    return replace(settings, model=model, references=references)
+
+
+def _must_be_seen(inputs: Sequence[str | Path], folder: OutputFolder, settings: Settings) -> list[Location]:
+    given = map(Location.of, [*inputs, *(str(it) for it in (settings.model, settings.references) if _is_path(it))])
+    return [folder.state / "job.json", *(location for location in given if location.is_file() or location.is_folder())]
+
+
+def _refuse_other_reading(folder: OutputFolder, sources: Sequence[Source]) -> None:
+    """A file that failed may be tried again with other options. One that has rows may not."""
+    begun = folder.tallies()
+    for new in sources:
+        if new.name in begun and (old := folder.sources[new.name]).digest == new.digest:
+            refuse_change(f"{new.name} in {folder.root}", vars(old.options), vars(new.options))
+
+
+@contextmanager
+def _recorded(summary: Summary, folder: OutputFolder) -> Iterator[None]:
+    summary.write(folder)
+    try:
+        yield
+    except BaseException as error:
+        summary.status, summary.error = "stopped", cause_of(error)
+        with suppress(OSError, SpeadoError):  # the disk may be what stopped it
+            summary.write(folder)
+        raise
+    summary.write(folder)
+
+
+def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary, progress: Progress) -> None:
+    tallies = folder.tallies()
+    done = [source for source in sources if source.name in tallies and source.origin not in summary.failures]
+    errors = [(source, *error) for source in done for error in tallies[source.name].errors]
+    for source, passage, cause in errors:
+        progress.say(f"speado: {source.origin}: passage {passage} is kept unpunctuated: {cause}")
+    summary.status = "incomplete" if summary.failures or errors else "complete"
+    work = f"{summary.characters:,} characters in {time.monotonic() - summary.started:.0f} s"
+    failed = f", {len(summary.failures):,} failed" if summary.failures else ""
+    progress.say(
+        f"{folder.root}: {len(done):,} files done{failed}. This run: {work if summary.characters else 'no new text'}."
+    )

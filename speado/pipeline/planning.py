@@ -1,0 +1,79 @@
+"""What is left to do, and in what portions."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from speado.errors import SpeadoError
+from speado.pipeline.local import BATCH_CHARACTERS
+from speado.pipeline.sources import Source
+from speado.pipeline.units import END, Range, Unit
+
+# What one task reads or mirrors.
+GROUP_BYTES = 8 * 2**20
+GROUP_FILES = 2000
+
+UNIT_SECONDS = 2.5  # in its slowest stage
+SMALLEST_UNIT = 100
+
+
+def gaps(done: Iterable[Range], passages: int = END) -> list[Range]:
+    """The ranges of a source's passages that `done` leaves out."""
+    missing, reached = [], 0
+    for start, end in sorted([*map(tuple, done), (passages, passages)]):
+        if start > reached:
+            missing.append((reached, start))
+        reached = max(reached, end)
+    return missing
+
+
+def groups(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    group, size = [], 0
+    for source in sources:
+        group.append(source)
+        size += source.size
+        if size >= GROUP_BYTES or len(group) == GROUP_FILES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+class TableFacts(NamedTuple):
+    columns: pa.Schema
+    characters: int
+
+
+def inspect_tables(sources: Sequence[Source]) -> dict[str, TableFacts | str]:
+    """The columns of all tables must be known before the first part is written. A string is a cause of failure."""
+
+    def inspect(source: Source) -> TableFacts | str:
+        try:
+            document = source.document()
+        except SpeadoError as error:
+            return str(error)
+        columns = pa.schema([]) if document.columns is None else document.columns.schema
+        return TableFacts(columns, len(document.passages.codes))
+
+    return {source.name: inspect(source) for source in sources}
+
+
+@dataclass
+class Pace:
+    """Sizes units by how fast the last ones went, so that each takes a few seconds on any machine."""
+
+    size: int = 2000
+    singly: bool = False  # a passage a unit, to find those that fail
+
+    def observe(self, unit: Unit) -> None:
+        if unit.characters and not unit.error:
+            slowest = max(seconds for stage, seconds in unit.seconds.items() if stage != "read")
+            fitting = unit.characters * UNIT_SECONDS / max(slowest, 1e-6)
+            # Half way there: one unit may be odd, and the first ones include the warming up.
+            self.size = int(min(max((self.size * fitting) ** 0.5, SMALLEST_UNIT), BATCH_CHARACTERS))
+
+    def next_size(self, fair_share: int = BATCH_CHARACTERS) -> int:
+        """Units shrink towards the end, to a `fair_share` of what is left, so that the workers finish together."""
+        return 0 if self.singly else min(self.size, max(fair_share, self.size // 4))

@@ -1,0 +1,69 @@
+"""What a job asks of the machines that do its work, and the simplest answer: this process."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from speado.pipeline.locations import local_copy
+from speado.pipeline.settings import Settings
+from speado.pipeline.stages import Stage, stages_for
+from speado.pipeline.units import Share, Unit, Worker, finish, read_units
+
+# The size for the next unit, given how many are under way at once.
+Sizer = Callable[[int], int]
+
+
+class Interrupted(Exception):
+    """Workers were lost, so the units under way were too. What is missing can be run again."""
+
+
+class Outgrown(Interrupted):
+    """The cluster has more GPUs than the work was placed on."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Makes the stages anew on any machine, where the package and a fetched model may lie elsewhere."""
+
+    settings: Settings
+    stages_for: Callable[[Settings], list[Stage]] = stages_for
+
+    def stages(self) -> list[Stage]:
+        model, references = self.settings.model, self.settings.references
+        here = replace(
+            self.settings, model=model and local_copy(model), references=references and local_copy(references)
+        )
+        return self.stages_for(here)
+
+
+class Runner(Protocol):
+    actors: dict[str, int]
+
+    def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
+        """Finished units, in any order, which hold each passage of the shares once."""
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Starts a side task."""
+
+
+class InProcess:
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages = stages
+        self.actors: dict[str, int] = {}
+
+    @cached_property
+    def worker(self) -> Worker:
+        return Worker(self.stages)
+
+    def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
+        for unit in read_units(shares, schema, sizer(1), lambda: sizer(1)):
+            yield finish(self.worker(unit)) if unit.batch else unit
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        future: Future = Future()
+        future.set_result(function(*arguments))
+        return future

@@ -1,0 +1,183 @@
+"""Units of work: a batch of passages from one source or many, with what is needed to make rows of it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from speado.errors import SpeadoError
+from speado.formats.document import Document
+from speado.pipeline.columns import carried, conform
+from speado.pipeline.results import marked_columns, table_of
+from speado.pipeline.sources import Source
+from speado.pipeline.stages import Batch, LookUp, Stage
+from speado.text.arrays import bounds_of
+from speado.text.passages import Marks, Passages
+
+Range = tuple[int, int]  # of passages, half-open
+END = 2**62  # of any source
+
+
+class Share(NamedTuple):
+    """What is to be done of a source."""
+
+    source: Source
+    ranges: list[Range]
+
+
+class Piece(NamedTuple):
+    source: str
+    start: int
+    end: int
+
+
+class Extent(NamedTuple):
+    passages: int
+    characters: int
+
+
+@dataclass
+class Unit:
+    pieces: list[Piece] = field(default_factory=list)
+    extents: dict[str, Extent] = field(default_factory=dict)  # of the whole sources
+    characters: int = 0
+    failures: dict[str, str] = field(default_factory=dict)  # of files, by origin
+    notes: list[str] = field(default_factory=list)
+    seconds: Counter[str] = field(default_factory=Counter)
+    batch: Batch | None = None
+    rows: pa.Table | None = None  # where the passages are from; after `finish`, with their results
+    error: str | None = None  # what some passage of it ran into
+    fatal: str | None = None  # what no other passage would get past either
+
+    @contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds.update({name: time.perf_counter() - started})  # type: ignore[dict-item]
+
+
+class Worker:
+    """Takes units through some consecutive stages. A failure travels on in the unit."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages, self.fatal = stages, None
+        for stage in stages:
+            try:
+                stage.load()
+            except Exception as error:
+                self.fatal = f"The stage {stage.name} cannot be loaded: {cause_of(error)}"
+                break
+
+    def __call__(self, unit: Unit) -> Unit:
+        unit.fatal = unit.fatal or self.fatal
+        for stage in self.stages:
+            if unit.batch is None or unit.error or unit.fatal:
+                break
+            try:
+                with unit.timing(stage.name):
+                    stage(unit.batch)
+            except Exception as error:
+                if isinstance(stage, LookUp) and isinstance(error, SpeadoError):
+                    unit.fatal = str(error)
+                else:
+                    unit.error = f"{stage.name}: {cause_of(error)}"
+        return unit
+
+
+def cause_of(error: BaseException) -> str:
+    message = " ".join(str(error).split())[:500]
+    return message if isinstance(error, SpeadoError) else f"{type(error).__name__}: {message}"
+
+
+def finish(unit: Unit) -> Unit:
+    """Turns the batch into rows. Those of a unit that failed are unpunctuated."""
+    batch, unit.batch = unit.batch, None
+    if batch is None or unit.rows is None or unit.fatal:
+        return unit
+    with unit.timing("rows"):
+        if unit.error:
+            results = pa.table(marked_columns(batch.passages, Marks()) | {"error": [unit.error] * len(unit.rows)})
+        else:
+            results = table_of(batch)
+        names = unit.rows.column_names + results.column_names
+        unit.rows = pa.Table.from_arrays(unit.rows.columns + results.columns, names)
+    return unit
+
+
+def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Callable[[], int]) -> Iterator[Unit]:
+    """Parses each source once, cutting large ones and joining small ones.
+
+    The first unit has about `size` characters. `admit` waits until there is room for a unit, and sizes the next.
+    """
+    drafts = {style: _Draft(schema) for style in (False, True)}  # a batch has one style of quotes
+    for source, ranges in shares:
+        try:
+            with drafts[False].unit.timing("read"):
+                document = source.document()
+        except SpeadoError as error:
+            drafts[False].unit.failures[source.origin] = str(error)
+            continue
+        passages, style = document.passages, document.passages.corner_quotes
+        drafts[style].unit.notes += document.notes
+        if not len(passages):
+            drafts[style].unit.extents[source.name] = Extent(0, 0)
+        weights = passages.bounds + np.arange(len(passages) + 1)  # an empty passage costs something too
+        for start, end in ranges:
+            while start < (end := min(end, len(passages))):
+                room = size - drafts[style].weight
+                stop = int(np.clip(np.searchsorted(weights, weights[start] + room), start + 1, end))
+                drafts[style].add(source, document, start, stop)
+                start = stop
+                if drafts[style].weight >= size:
+                    size = admit()
+                    yield drafts[style].close()
+                    drafts[style] = _Draft(schema)
+        del document, passages  # before the next is parsed
+    for draft in drafts.values():
+        if draft.unit.extents or draft.unit.failures:
+            admit()
+            yield draft.close()
+
+
+class _Draft:
+    """A unit that is being filled."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema, self.unit, self.weight = schema, Unit(), 0
+        self.passages: list[Passages] = []
+        self.origins: list[pa.Table] = []
+
+    def add(self, source: Source, document: Document, start: int, end: int) -> None:
+        name, passages = source.name, document.passages[start:end]
+        self.passages.append(passages)
+        self.weight += len(passages.codes) + len(passages)
+        self.unit.pieces.append(Piece(name, start, end))
+        self.unit.extents[name] = Extent(len(document.passages), len(document.passages.codes))
+        self.unit.characters += len(passages.codes)
+        origin = {
+            "source": pa.repeat(name, end - start),
+            "passage": np.arange(start, end),
+            "page": pa.array(document.pages[start:end], pa.string()),
+            "offset": document.offsets[start:end],
+        }
+        if source.is_table and document.columns is not None and document.columns.num_columns:
+            # A slice would take its whole table along to the next worker.
+            columns = carried(document.columns[start:end].take(np.arange(end - start)), self.schema)
+            columns = conform(columns, pa.schema(map(self.schema.field, columns.column_names)))
+            origin |= dict(zip(columns.column_names, columns.columns, strict=True))
+        self.origins.append(pa.table(origin))
+
+    def close(self) -> Unit:
+        if parts := self.passages:
+            codes, kinds = np.concatenate([p.codes for p in parts]), np.concatenate([p.kinds for p in parts])
+            bounds = bounds_of(np.concatenate([np.diff(p.bounds) for p in parts]))
+            self.unit.batch = Batch(Passages(codes, bounds, kinds, parts[0].corner_quotes))
+            self.unit.rows = pa.concat_tables(self.origins, promote_options="default").combine_chunks()
+        return self.unit
