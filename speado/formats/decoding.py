@@ -1,14 +1,114 @@
-"""From bytes to text."""
+"""From bytes to text: out of their compression and their encoding."""
 
+import bz2
 import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from speado.errors import SpeadoError
+from speado.formats.limits import check_size
+from speado.text.arrays import encode
+from speado.text.symbols import is_han
+
+# cp950 is Big5 as Windows writes it.
+ENCODINGS = ["gb18030", "cp950", "big5hkscs"]
+NOT_TEXT = {
+    b"%PDF-": "a PDF",
+    b"PK\x03\x04": "a ZIP archive, such as a DOCX, XLSX or EPUB file",
+    b"\xd0\xcf\x11\xe0": "a DOC or XLS file",
+    b"{\\rtf": "an RTF file",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+}
+SAMPLE = 1 << 16
+CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+UTF8_PHRASE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){5}")
+HAN_PAIR = re.compile("[一-鿿]{2}")  # accented Latin letters decode as lone characters
+
+
+class Compression(NamedTuple):
+    name: str
+    magic: re.Pattern[bytes]
+    open: Callable[[io.BytesIO], Any]
+    compress: Callable[[bytes], bytes]
+
+    def decompress(self, content: bytes) -> bytes:
+        stream, unpacked = self.open(io.BytesIO(content)), io.BytesIO()
+        try:
+            while block := stream.read(1 << 24):
+                unpacked.write(block)
+                check_size(unpacked.tell(), "unpacked, it")
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise SpeadoError(f"it is damaged or cut short ({self.name}: {error}): fetch it again") from None
+        return unpacked.getvalue()
+
+
+def _open_zstd(file: io.BytesIO) -> Any:
+    import pyarrow as pa
+
+    return pa.input_stream(file, compression="zstd")
+
+
+def _compress_zstd(content: bytes) -> bytes:
+    import pyarrow as pa
+
+    return pa.compress(content, "zstd", asbytes=True)
+
+
+COMPRESSIONS = {
+    ".gz": Compression("gzip", re.compile(b"\x1f\x8b"), gzip.open, partial(gzip.compress, compresslevel=1, mtime=0)),
+    ".bz2": Compression("bzip2", re.compile(b"BZh[1-9](1AY|\x17rE)"), bz2.open, bz2.compress),
+    ".xz": Compression("xz", re.compile(b"\xfd7zXZ\x00"), lzma.open, partial(lzma.compress, preset=1)),
+    ".zst": Compression("zstd", re.compile(b"\\(\xb5/\xfd"), _open_zstd, _compress_zstd),
+}
+
+
+def compression_of(content: bytes) -> Compression | None:
+    return next((kind for kind in COMPRESSIONS.values() if kind.magic.match(content)), None)
 
 
 def decode_text(content: bytes, encoding: str | None) -> tuple[str, str]:
     """The text and its encoding. UTF-8 keeps its byte order mark, so that it can be written back."""
-    encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+    for magic, kind in NOT_TEXT.items():
+        if content.startswith(magic):
+            raise SpeadoError(f"it is {kind}, not text: save its text as a plain text file")
+    encoding = codecs.lookup(encoding or _encoding_of(content)).name.removesuffix("-sig")
     try:
-        return content.decode(encoding), encoding
-    except UnicodeDecodeError as error:
-        raise SpeadoError(f"byte {error.start:,} is not {encoding}") from None
+        text = content.decode(encoding)
+        text.encode()
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise SpeadoError(
+            f"line {line} is not valid {encoding.upper()}: mend the file, or name its encoding with --encoding"
+        ) from None
+    return (text if encoding == "utf-8" else text.removeprefix("\ufeff")), encoding
+
+
+def _encoding_of(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    readable = content.decode("utf-8", "ignore")
+    damage, head = len(content) - len(readable.encode()), content[:SAMPLE]
+    if len(CONTROLS.findall(head)) > 4 + len(head) // 20 or (damage and b"\0" in head):
+        raise SpeadoError("it is a binary file, not text. If it is UTF-16, pass --encoding utf-16-le or utf-16-be")
+    if not damage or content.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    # Damaged UTF-8 has to fail as UTF-8: it often decodes as GB18030, into nonsense.
+    if UTF8_PHRASE.search(content) or 3 * is_han(encode(readable)).sum() >= damage:
+        return "utf-8"
+
+    from charset_normalizer import from_bytes
+
+    # Rare characters look like noise to it, so it only ranks the encodings that decode the whole file.
+    best = from_bytes(content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False).best()
+    if best is None or not HAN_PAIR.search(str(best)):
+        raise SpeadoError("it is not valid UTF-8, UTF-16, GB18030 or Big5: mend it, or pass --encoding")
+    return best.encoding

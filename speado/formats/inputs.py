@@ -9,11 +9,9 @@ from typing import NamedTuple
 from speado.errors import SpeadoError
 from speado.formats.document import Document, ReadOptions
 from speado.formats.limits import MAX_BYTES
-from speado.formats.reading import read_document
+from speado.formats.reading import SUFFIXES, read_document, suffix_of
 
 STDIN = "-"
-SUFFIXES = (".txt", ".text", ".xml", ".tei", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 class Input(NamedTuple):
@@ -23,10 +21,8 @@ class Input(NamedTuple):
 
 def is_readable(relative_name: str) -> bool:
     """Whether a file that is found under a folder is an input."""
-    path = PurePosixPath(relative_name.lower())
-    if path.suffix in COMPRESSED_SUFFIXES:
-        path = path.with_suffix("")
-    return path.suffix in SUFFIXES and not any(part.startswith((".", "__macosx")) for part in path.parts)
+    is_hidden = any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(relative_name).parts)
+    return suffix_of(relative_name) in SUFFIXES and not is_hidden
 
 
 def list_inputs(paths: Iterable[str | Path]) -> list[Input]:

@@ -1,10 +1,15 @@
-"""The lines of a decoded file, as spans."""
+"""Questions about all the lines of a decoded file at once."""
+
+import re
 
 import numpy as np
 
 from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of
 
 BOM = "\ufeff"
+SPACES = " \t\u3000\xa0"
+# Prose is rich in these, and verse poor.
+PARTICLES, PARTICLES_IN_PROSE = "之也曰而以其者於于為爲为矣則则乃所", 0.04
 
 
 def lines_of(codes: Codes) -> Spans:
@@ -17,15 +22,23 @@ def lines_of(codes: Codes) -> Spans:
     return Spans(np.delete(starts, inside_crlf), np.delete(ends, inside_crlf))
 
 
+def spans_of(pattern: re.Pattern[str], text: str) -> Spans:
+    return Spans(*np.array([match.span() for match in pattern.finditer(text)], np.int64).reshape(-1, 2).T)
+
+
 def any_of(codes: Codes, symbols: str) -> Flags:
     table = np.zeros(0x110000, bool)
     table[list(map(ord, symbols))] = True
     return table[codes]
 
 
-def count_in(flags: Flags, spans: Spans) -> Indices:
+def count_in(flags: Flags | Indices, spans: Spans) -> Indices:
     sums = bounds_of(flags)
     return sums[spans.end] - sums[spans.start]
+
+
+def is_prose(codes: Codes, spans: Spans) -> Flags:
+    return count_in(any_of(codes, PARTICLES), spans) >= PARTICLES_IN_PROSE * spans.lengths
 
 
 def trim(spans: Spans, is_padding: Flags) -> Spans:

@@ -6,15 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from speado.formats.document import Document, Lines, Source
-from speado.formats.lines import any_of, count_in, lines_of, trim
+from speado.formats.lines import SPACES, any_of, count_in, is_prose, lines_of, trim
 from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
 
-SPACES = " \t\u3000\xa0"
 MIN_WIDTH, MIN_FULL_LINES = 8, 3
-# Prose is rich in these, and verse poor.
-PARTICLES, PARTICLES_IN_PROSE = "之也曰而以其者於于為爲为矣則则乃所", 0.04
 LINE_END_MARKS = "，。、；：？！”’」』,.;:?!"
 
 
@@ -66,7 +63,8 @@ class _Layout:
         is_mixed = count_in(is_han(self.codes), self.body) < self.body.lengths
         is_indented = self.body.start > self.lines.start
         slack = (is_mixed | is_indented) * (1 + self.width // 12)
-        return (np.abs(self.lengths - self.width) <= slack) | (self.body.lengths == self.width)
+        excess = self.lengths - self.width
+        return ((excess >= -slack) & (excess <= 2 * slack)) | (self.body.lengths == self.width)
 
     def has_margin(self) -> bool:
         """Whether the lines end at one width too often for chance."""
@@ -85,12 +83,12 @@ class _Layout:
         is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)
         if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7 or not is_remainder.any():
             return False
-        is_prose = count_in(any_of(self.codes, PARTICLES), full).sum() >= PARTICLES_IN_PROSE * full.lengths.sum()
+        reads_as_prose = is_prose(self.codes, Spans.between(np.array([0, len(self.codes)])))[0]
         fits_no_metre = all(self.width % feet for feet in (4, 5, 7))
         # Titles between poems look like remainders, but they are all short and a poem comes last.
         ends_anywhere = len(np.unique(self.lengths[is_remainder])) >= 0.8 * self.width
         ends_in_remainder = is_remainder[np.flatnonzero(self.lengths)[-1]]
-        return sum(map(bool, (is_prose, fits_no_metre, ends_anywhere or ends_in_remainder))) >= 2
+        return sum(map(bool, (reads_as_prose, fits_no_metre, ends_anywhere or ends_in_remainder))) >= 2
 
     def runs_on(self) -> Flags:
         """For each line, whether its paragraph goes on in the next."""

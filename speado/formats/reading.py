@@ -1,21 +1,110 @@
 """From the bytes of a file to a document, whatever its format."""
 
+import re
 from dataclasses import replace
+from pathlib import PurePosixPath
+
+import numpy as np
 
 from speado.errors import SpeadoError
-from speado.formats.decoding import decode_text
-from speado.formats.document import Document, ReadOptions
+from speado.formats import kanripo
+from speado.formats.decoding import COMPRESSIONS, SAMPLE, compression_of, decode_text
+from speado.formats.document import Document, Format, ReadOptions
 from speado.formats.limits import check_size
+from speado.formats.lines import any_of
 from speado.formats.plain import read_plain
+from speado.text.symbols import is_han
 
-__all__ = ["Document", "ReadOptions", "read_document"]
+__all__ = ["SUFFIXES", "Document", "ReadOptions", "read_document", "suffix_of"]
+
+# None: the content tells.
+SUFFIXES: dict[str, Format | None] = {
+    ".txt": None,
+    ".text": None,
+    ".xml": "tei",
+    ".tei": "tei",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+}
+XML = re.compile(r"\ufeff?\s*<(\?xml\s|(\w+:)?(TEI|teiCorpus)[\s>.]|!DOCTYPE\s+(?i:html|TEI)|(?i:html)[\s>])")
+JSON = re.compile(r'\ufeff?\s*(\[\s*)?\{\s*"[^\n]*"\s*:')
+DELIMITERS = re.compile(r"[,;\t]")
 
 
 def read_document(name: str, content: bytes, options: ReadOptions | None = None) -> Document:
-    options = options or ReadOptions()
+    """Errors and notes begin with `name`, whose suffix helps to tell the format."""
     try:
-        check_size(len(content))
-        document = read_plain(decode_text(content, options.encoding)[0], options.lines)
+        document = _read_compressed(suffix_of(name), content, options or ReadOptions())
     except SpeadoError as error:
         raise SpeadoError(f"{name}: {error}") from None
-    return replace(document, notes=[f"{name}: {note}" for note in document.notes])
+    codes, notes = document.passages.codes, list(document.notes)
+    if not is_han(codes).any():
+        notes.append("it has no Chinese text, so it is left as it is")
+    quotes = codes[any_of(codes, "「『“‘")]
+    corner_quotes = 2 * np.count_nonzero(any_of(quotes, "「『")) > len(quotes)
+    passages = replace(document.passages, corner_quotes=bool(corner_quotes))
+    return replace(document, passages=passages, notes=[f"{name}: {note}" for note in notes])
+
+
+def suffix_of(name: str) -> str:
+    """The suffix that names the format, under any that names a compression."""
+    path = PurePosixPath(name.lower())
+    return (PurePosixPath(path.stem) if path.suffix in COMPRESSIONS else path).suffix
+
+
+def _read_compressed(suffix: str, content: bytes, options: ReadOptions) -> Document:
+    check_size(len(content))
+    if not (compression := compression_of(content)):
+        return _read(suffix, content, options)
+    document = _read(suffix, compression.decompress(content), options)
+    return replace(document, render=lambda marks: compression.compress(document.render(marks)))
+
+
+def _read(suffix: str, content: bytes, options: ReadOptions) -> Document:
+    if suffix == ".parquet" or content[:4] == content[-4:] == b"PAR1":
+        from speado.formats.parquet import read_parquet
+
+        return read_parquet(content, options.column)
+    text, encoding = decode_text(content, options.encoding)
+    document = _read_text(SUFFIXES.get(suffix) or _recognise(text[:SAMPLE], options), text, options)
+    if encoding == "utf-8" or options.encoding:
+        return document
+    note = f"read as {encoding.upper().replace('CP950', 'Big5')} (--encoding names another); the output is UTF-8"
+    return replace(document, notes=[note, *document.notes])
+
+
+def _recognise(head: str, options: ReadOptions) -> Format:
+    if XML.match(head):
+        return "tei"
+    if JSON.match(head):
+        return "jsonl"
+    if kanripo.SIGNATURE.search(head):
+        return "kanripo"
+    first_line = head.partition("\n")[0]
+    header = {cell.strip('\ufeff" \r').casefold() for cell in DELIMITERS.split(first_line)}
+    if (options.column or "text").casefold() in header and (options.column or len(header) > 1):
+        return "tsv" if "\t" in first_line else "csv"
+    return "plain"
+
+
+def _read_text(format: Format, text: str, options: ReadOptions) -> Document:
+    # The readers of tables import Arrow, which takes a while.
+    match format:
+        case "jsonl":
+            from speado.formats.jsonl import read_jsonl
+
+            return read_jsonl(text, options.column)
+        case "csv" | "tsv":
+            from speado.formats.delimited import read_delimited
+
+            return read_delimited(text, format, options.column)
+        case "tei":
+            from speado.formats.tei import read_tei
+
+            return read_tei(text)
+        case "kanripo":
+            return kanripo.read_kanripo(text)
+    return read_plain(text, options.lines)

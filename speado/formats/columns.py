@@ -1,0 +1,162 @@
+"""Paragraphs and headings from the layout of the columns of a block-printed book.
+
+Two paragraphs that are run together still get a stop between them, and a heading that is taken for text
+rarely gets a mark. The opposite mistakes are worse, so in doubt a column runs on and is text.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from speado.formats.lines import SPACES, any_of, count_in, is_prose
+from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, encode, runs_of
+from speado.text.marks import CORNER_QUOTES, MARKS
+
+MIN_WIDTH = 10
+# Transcriptions drop a character here and there, and small type is not evenly spaced.
+SLACK = 3
+MAX_HANGING_INDENT = 2
+FINAL_PARTICLES = "也矣焉哉乎耳爾歟耶邪云。？！”」"
+PAUSES = "，、：；"
+
+_NUMBER = "[一二三四五六七八九十百千廿卅上中下首末之]"
+TITLE = re.compile(rf"^欽定四庫全書|(?:[卷巻]第?|第){_NUMBER}+(?:[考攷][證証]|目[錄録])?$")
+BYLINE = re.compile("[撰注註疏編輯著纂]$")
+SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
+GAP = re.compile(f"([{SPACES}]+)")
+BYLINE_WITHIN = 5  # paragraphs from the top
+
+
+@dataclass
+class Columns:
+    texts: list[str]  # the large type of each
+    indents: Indices
+    widths: Indices  # from the top of the page, in large characters
+    last: Codes
+    starts_in_note: Flags
+    ends_in_note: Flags
+    note_is_open: Flags
+    is_starred: Flags
+
+    @classmethod
+    def of(
+        cls,
+        codes: Codes,
+        body: Spans,
+        is_text: Flags,
+        in_note: Flags,
+        padding: Indices,
+        indents: Indices,
+        is_starred: Flags,
+    ) -> "Columns":
+        """`body` is each column less its indent. `padding` is room that notes leave empty, in small characters."""
+        is_large = is_text & ~in_note
+        takes_room = is_text & ~any_of(codes, MARKS + "".join(CORNER_QUOTES.values()))
+        widths = indents + (count_in(padding + takes_room + (takes_room & is_large), body) + 1) // 2
+        large, bounds = decode(codes[is_large]), bounds_of(count_in(is_large, body)).tolist()
+        texts = list(map(large.__getitem__, map(slice, bounds, bounds[1:])))
+        is_blank = body.lengths == 0
+        codes, in_note = np.append(codes, np.uint32(0)), np.append(in_note, False)
+        last, ends_in_note = codes[body.end - 1], in_note[body.end - 1] & ~is_blank
+        note_is_open = ends_in_note & (last != ord(")"))
+        starts_in_note = in_note[body.start] & ~is_blank
+        return cls(texts, indents, widths * ~is_blank, last, starts_in_note, ends_in_note, note_is_open, is_starred)
+
+    def paragraphs(self) -> tuple[Indices, Flags]:
+        """The paragraph of each column, and which paragraphs are headings."""
+        if not self.texts:
+            return np.zeros(0, np.int64), np.zeros(0, bool)
+        is_listing = np.array([("\u3000" in text or " " in text) and _is_listing(text) for text in self.texts])
+        width = _usual_width(self.widths[~is_listing])
+        paragraph = bounds_of(~self._runs_on(width, is_listing | self.is_starred))[:-1]
+        return paragraph, self._headings(runs_of(paragraph), width, is_listing)
+
+    def _runs_on(self, width: int, stands_alone: Flags) -> Flags:
+        """For each column, whether its paragraph goes on in the next."""
+        widths, has_text = self.widths, self.widths > 0
+        step = np.append(np.diff(self.indents), 0)
+        may_join = has_text & ~stands_alone & _next(has_text & ~self.is_starred)
+        is_full = (widths >= width) | _in_even_stretch(widths)
+        is_nearly_full = (widths >= width - SLACK) & (self.ends_in_note | ~np.isin(self.last, encode(FINAL_PARTICLES)))
+        is_full |= is_nearly_full & self.ends_in_note & _next(self.starts_in_note)
+
+        level = may_join & (step == 0) & ~_next(stands_alone & (widths > width / 2))
+        level &= is_full | (is_nearly_full & ~self._ends_poem(level & is_full))
+        # A paragraph changes its indent only after its first column. That may look like a later one,
+        # after a paragraph that filled its last, but then the same step is a habit of the file.
+        hangs = may_join & (step != 0) & (np.abs(step) <= MAX_HANGING_INDENT) & ~_next(stands_alone)
+        _, kind = np.unique(self.indents + 1j * step, return_inverse=True)
+        is_wide = hangs & (widths > width / 2)
+        is_habit = np.bincount(kind, is_wide & is_full) > 0.6 * np.bincount(kind, is_wide) + 1
+        hangs &= (is_habit[kind] & (widths >= width - 1)) | (is_full & ~_previous(level | (hangs & is_full)))
+        runs_on = level | hangs | (may_join & np.isin(self.last, encode(PAUSES)))
+
+        # A note goes on even over blank columns.
+        written = np.flatnonzero(has_text)
+        this, following = written[:-1], written[1:]
+        goes_on = self.note_is_open[this] | (
+            self.ends_in_note[this] & is_nearly_full[this] & self.starts_in_note[following]
+        )
+        return runs_on | Spans(this[goes_on], following[goes_on]).flags(len(widths))
+
+    def _ends_poem(self, runs_on: Flags) -> Flags:
+        """Whether each column would complete a paragraph of five- or seven-character couplets."""
+        bounds = np.flatnonzero(np.append(True, ~runs_on))
+        paragraphs = Spans.between(bounds_of(list(map(len, self.texts)))[bounds])
+        is_verse = (paragraphs.lengths % 10 == 0) | (paragraphs.lengths % 14 == 0)
+        ends_poem = np.zeros(len(runs_on), bool)
+        ends_poem[bounds[1:] - 1] = is_verse & ~is_prose(encode("".join(self.texts)), paragraphs)
+        return ends_poem
+
+    def _headings(self, bounds: Indices, width: int, is_listing: Flags) -> Flags:
+        firsts = bounds[:-1]
+        lengths = np.add.reduceat(list(map(len, self.texts)), firsts)
+        indents = self.indents[firsts]
+        # An indent at which much running text begins is that of a commentary, not of headings.
+        prose_share = np.bincount(indents, lengths > 2 * width) / np.maximum(np.bincount(indents, lengths > 0), 1)
+        is_deep = (indents >= 2) & (prose_share[indents] < 0.15)
+        is_long = lengths + indents >= width - 1
+        is_heading = self.is_starred[firsts] | is_listing[firsts]
+
+        written = np.flatnonzero(lengths)
+        following = np.append(written[1:], -1)
+        for rank in np.flatnonzero(lengths[written] + indents[written] <= width)[::-1].tolist():
+            this, after = written[rank], following[rank]
+            text = "".join(self.texts[bounds[this] : bounds[this + 1]]).strip()
+            if is_heading[this] or SENTENCE.search(text):
+                continue
+            stands_over_text = after < 0 or is_heading[after] or (is_long[after] and indents[after] < indents[this])
+            is_byline = 0 < rank < BYLINE_WITHIN and indents[this] >= 2
+            is_heading[this] = bool(
+                TITLE.search(text) or (is_byline and BYLINE.search(text)) or (is_deep[this] and stands_over_text)
+            )
+        return is_heading
+
+
+def _is_listing(text: str) -> bool:
+    """Whether a column is a few short entries spaced out, as in a byline, a table or a list of contents."""
+    parts = GAP.split(text.strip())
+    entries, gaps = set(map(len, parts[::2])), list(map(len, parts[1::2]))
+    is_verse = entries in ({4}, {5}, {7}) and max(gaps, default=0) <= 2
+    is_spaced = sum(gaps) >= 2 and (max(entries) <= 7 or (max(entries) <= 14 and sum(gaps) >= 4))
+    return is_spaced and not is_verse and not SENTENCE.search(text)
+
+
+def _usual_width(widths: Indices) -> int:
+    lengths, counts = np.unique(np.append(widths[widths >= MIN_WIDTH], 2 * MIN_WIDTH), return_counts=True)
+    return int(lengths[np.argmax(lengths * (counts - 0.9))])
+
+
+def _in_even_stretch(widths: Indices) -> Flags:
+    """Columns in a row of one width, as in a preface in larger type."""
+    lengths = np.diff(runs_of(widths))
+    return np.repeat(lengths >= 3, lengths) & (widths >= MIN_WIDTH)
+
+
+def _next(flags: Flags) -> Flags:
+    return np.append(flags[1:], False)
+
+
+def _previous(flags: Flags) -> Flags:
+    return np.append(False, flags[:-1])
