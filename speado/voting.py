@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speado.text.arrays import Flags, Floats, Indices, Labels, Spans, bounds_of, owners
+from speado.text.arrays import Flags, Floats, Indices, Labels, Spans, any_in, owners
 from speado.text.characters import Characters
-from speado.text.decoding import PAIR_BITS, decode
-from speado.text.marks import STOP, ends_sentence
+from speado.text.decoding import decode
+from speado.text.marks import PAIR_BITS, STOP, ends_sentence
 from speado.text.proposal import Proposal
 from speado.text.room import Room
 
@@ -48,7 +48,7 @@ class Verdict:
     def disputed(self) -> Spans:
         """The sentences that some expert reads otherwise."""
         differs = ((self.readings ^ self.labels) & MARK_BITS > 0).any(0)
-        is_disputed = np.diff(bounds_of(differs)[self.sentences]) > 0
+        is_disputed = any_in(differs, self.sentences)
         return Spans(self.sentences[:-1][is_disputed], self.sentences[1:][is_disputed])
 
 

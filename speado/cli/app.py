@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from speado.cli.evaluate import evaluate
 from speado.cli.index import index
 from speado.cli.punctuate import punctuate
 from speado.errors import SpeadoError, UsageError
@@ -20,6 +21,7 @@ train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=Tru
 
 app.command()(punctuate)
 app.command()(index)
+app.command()(evaluate)
 app.add_typer(train, name="train")
 
 

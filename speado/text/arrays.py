@@ -33,6 +33,11 @@ def owners(bounds: Indices) -> Indices:
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
+def any_in(flags: Flags, bounds: Indices) -> Flags:
+    """For each run, whether any of its items is flagged."""
+    return np.diff(np.searchsorted(np.flatnonzero(flags), bounds)) > 0
+
+
 def runs_of(values: NDArray) -> Indices:
     """The bounds of the runs of equal values."""
     if not len(values):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from speado.text import symbols
-from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, owners, runs_of
+from speado.text.arrays import Codes, Flags, Indices, Labels, runs_of
 from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, stop_number
 from speado.text.passages import Kind, Passages
 from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPENER, FOREIGN, HAN, Classes
@@ -54,10 +54,6 @@ class Characters:
         pauses = _labels(removed if existing == "upgrade" else removed[:0], classes, starts, paragraph) > 0
         classes[removed] = BLANK
         return cls(codes, runs_of(paragraph[starts]), labels, starts, ends, classes, removed, pauses)
-
-    def per_paragraph_any(self, flags: Flags) -> Flags:
-        """For each character, whether any in its paragraph is flagged."""
-        return (np.diff(bounds_of(flags)[self.bounds]) > 0)[owners(self.bounds)]
 
 
 def paragraph_numbers(passages: Passages, classes: Classes) -> Indices:

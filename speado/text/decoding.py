@@ -1,21 +1,26 @@
-"""From probabilities to one label for each character, with pairs balanced and nested."""
+"""From probabilities to one label for each character, with pairs balanced and nested.
+
+A label's stop and its move (the pairs that it opens and closes) are chosen apart, each by the
+total probability of the candidates that share it.
+"""
 
 from functools import cache
 
 import numpy as np
 
-from speado.text.arrays import Floats, Indices, Labels
+from speado.text.arrays import Flags, Floats, Indices, Labels
+from speado.text.compiled import compiled
 from speado.text.marks import (
     CLOSES,
     CLOSES_EARLY,
     INNER_QUOTE,
     OPENS,
+    PAIR_BITS,
     PAIRS,
     QUOTE,
     QUOTES,
     STOP,
     TITLE,
-    both_ends,
     ends_sentence,
     stop_number,
 )
@@ -23,40 +28,79 @@ from speado.text.proposal import Proposal
 from speado.text.room import Room
 from speado.text.viterbi import Automaton, best_labels
 
-# Just under a half, since a missed stop costs F1 a little more than a wrong one.
+# F1 is best with a little more stops and pairs than are likeliest: a threshold, and log-odds for each mark of a pair.
 STOP_THRESHOLD = 0.45
-# A move is what a label opens and closes. Moves rarer than this are not tried.
-RAREST_MOVE = 1e-4
+PAIR_BONUS = 0.4
+RAREST_MOVE = 1e-3  # rarer ones are not tried
+WINNER_BONUS = 2.0  # the log-odds in favour of the moves of a reading that won the vote
 MOVES = 64
-PAIR_BITS = both_ends(QUOTES | TITLE)
-# The log-odds by which a reading that won the vote is preferred when pairs are balanced.
-WINNER_BONUS = 2.0
 
 
 def decode(proposal: Proposal, room: Room, winner: Labels | None = None) -> Labels:
     """The labels to add. Given a vote's `winner`, keeps its stops, and its pairs where they balance."""
-    labels = _choose_stops(proposal, room) if winner is None else winner & STOP
-    _add_pairs(labels, proposal, room, winner)
-    _order_closers(labels, proposal)
+    where, candidates, chances = proposal.where, proposal.labels, proposal.probabilities
+    if winner is None:
+        labels = np.where(room.needs_stop, np.int16(stop_number("，")), np.int16(0))
+        labels[where] = _best_stops(candidates, chances, room.needs_stop[where])
+        labels &= room.allowed
+    else:
+        labels = winner & STOP
+
+    rows, moves, move_chances = _moves(candidates, chances, room.allowed[where] & PAIR_BITS)
+    where = where[rows]
+    scores = np.log(move_chances, out=np.full_like(move_chances, -np.inf), where=move_chances > 0)
+    if winner is not None:
+        scores += WINNER_BONUS * (moves << OPENS == winner[where, None] & PAIR_BITS)
+    labels[where] |= best_labels(moves, scores, np.searchsorted(where, room.stretches), nesting()) << OPENS
+
+    chosen = labels[proposal.where]
+    labels[proposal.where] |= _early_closers(candidates, chances, chosen, ends_sentence(chosen)) << CLOSES_EARLY
     return labels
 
 
-def _totals(values: Labels, probabilities: Floats, kinds: int) -> Floats:
-    """For each row, the probability of each of the `kinds` values."""
-    cells = np.arange(len(values))[:, None] * kinds + values
-    return np.bincount(cells.ravel(), probabilities.ravel(), len(values) * kinds).reshape(-1, kinds).astype(np.float32)
+@compiled
+def _best_stops(candidates: Labels, chances: Floats, needs_stop: Flags) -> Labels:
+    stops = np.zeros(len(candidates), np.int16)
+    totals = np.zeros(STOP + 1)
+    for row in range(len(candidates)):
+        totals[:] = 0.0
+        for column in range(candidates.shape[1]):
+            totals[candidates[row, column] & STOP] += chances[row, column]
+        if needs_stop[row] or totals[1:].sum() > STOP_THRESHOLD:
+            stops[row] = totals[1:].argmax() + 1
+    return stops
 
 
-def _choose_stops(proposal: Proposal, room: Room) -> Labels:
-    chances = _totals(proposal.labels & STOP, proposal.probabilities, STOP + 1)[:, 1:]
-    rows = np.flatnonzero((chances.sum(1) > STOP_THRESHOLD) | room.needs_stop[proposal.where])
-    stops = np.where(room.needs_stop, np.int16(stop_number("，")), np.int16(0))
-    stops[proposal.where[rows]] = chances[rows].argmax(1) + 1
-    return stops & room.allowed
+@compiled
+def _moves(candidates: Labels, chances: Floats, allowed: Labels) -> tuple[Indices, Labels, Floats]:
+    """The rows that may open or close a pair, with their distinct moves and the probability of each.
+
+    The first move is always none, so that every paragraph has a balanced reading.
+    """
+    width = candidates.shape[1]
+    rows = np.empty(len(candidates), np.int64)
+    moves = np.zeros((len(candidates), width + 1), np.int16)
+    totals = np.zeros((len(candidates), width + 1), np.float32)
+    count = 0
+    for row in range(len(candidates)):
+        distinct = 1
+        totals[count, 0] = RAREST_MOVE / 100
+        for column in range(width):
+            move, slot = (candidates[row, column] & allowed[row]) >> OPENS, 0
+            while slot < distinct and moves[count, slot] != move:
+                slot += 1
+            if slot < distinct or chances[row, column] > RAREST_MOVE:
+                moves[count, slot] = move
+                totals[count, slot] += chances[row, column]
+                distinct = max(distinct, slot + 1)
+        if distinct > 1:
+            rows[count] = row
+            count += 1
+    return rows[:count], moves[:count], totals[:count]
 
 
 @cache
-def _nesting() -> Automaton:
+def nesting() -> Automaton:
     """A state is the set of open pairs. A pair opens only inside outer kinds, and closes only when innermost."""
 
     def after(state: int, move: int) -> int:
@@ -73,32 +117,24 @@ def _nesting() -> Automaton:
         return state
 
     next_state = np.array([[after(state, move) for move in range(MOVES)] for state in range(8)], np.int16)
-    return Automaton(next_state, np.zeros(next_state.shape, np.float32), np.array([0] + [-np.inf] * 7, np.float32))
+    weights = np.array([[PAIR_BONUS * move.bit_count() for move in range(MOVES)]] * 8, np.float32)
+    return Automaton(next_state, weights, np.array([0] + [-np.inf] * 7, np.float32))
 
 
-def _add_pairs(labels: Labels, proposal: Proposal, room: Room, winner: Labels | None) -> None:
-    moves = (proposal.labels & (room.allowed[proposal.where] & PAIR_BITS)[:, None]) >> OPENS
-    rows = np.unique(np.flatnonzero((moves > 0) & (proposal.probabilities > RAREST_MOVE)) // moves.shape[1])
-    where: Indices = proposal.where[rows]
-    chances = _totals(moves[rows], proposal.probabilities[rows], MOVES)
-    chances[:, 0] += RAREST_MOVE / 10  # so that adding no pairs at all is always a way through
-    scores = np.log(chances, out=np.full_like(chances, -np.inf), where=chances > 0)
-    if winner is not None:
-        scores[np.arange(len(rows)), (winner[where] & PAIR_BITS) >> OPENS] += WINNER_BONUS
-    candidates = np.broadcast_to(np.arange(MOVES, dtype=np.int16), scores.shape)
-    labels[where] |= best_labels(candidates, scores, np.searchsorted(where, room.stretches), _nesting()) << OPENS
-
-
-def _order_closers(labels: Labels, proposal: Proposal) -> None:
-    """Decides between `。”` and `”。`. It also holds where one of the two was in the text already."""
-    rows = np.unique(np.flatnonzero(proposal.labels & (QUOTES | TITLE) << CLOSES) // proposal.labels.shape[1])
-    rows = rows[labels[proposal.where[rows]] != 0]
-    where, candidates = proposal.where[rows], proposal.labels[rows]
-    chances = np.where(candidates & STOP, proposal.probabilities[rows], 0)
-    early = np.full(len(rows), TITLE, np.int16)
-    for pair, with_inner_pairs in ((INNER_QUOTE, INNER_QUOTE), (QUOTE, QUOTES)):
-        closes, closes_early = candidates >> CLOSES & pair > 0, candidates >> CLOSES_EARLY & pair > 0
-        lead = (chances * closes_early).sum(1) - (chances * (closes & ~closes_early)).sum(1)
-        is_early = np.where(lead == 0, closes.any(1) & ~ends_sentence(labels[where]), lead > 0)
-        early[is_early] |= with_inner_pairs
-    labels[where] |= early << CLOSES_EARLY
+@compiled
+def _early_closers(candidates: Labels, chances: Floats, chosen: Labels, is_final: Flags) -> Labels:
+    """Decides between `。”` and `”。`, also where one of the two marks was in the text already."""
+    early = np.zeros(len(candidates), np.int16)
+    for row in np.flatnonzero(chosen):
+        early[row] = TITLE
+        for pair in (INNER_QUOTE, QUOTE):
+            lead, may_close = 0.0, False
+            for column in range(candidates.shape[1]):
+                label = candidates[row, column]
+                if label >> CLOSES & pair:
+                    may_close = True
+                    if label & STOP:
+                        lead += chances[row, column] if label >> CLOSES_EARLY & pair else -chances[row, column]
+            if lead > 0 or (lead == 0 and may_close and not is_final[row]):
+                early[row] |= QUOTES if pair == QUOTE else pair
+    return early

@@ -21,6 +21,7 @@ CORNER_QUOTES = {"“": "「", "”": "」", "‘": "『", "’": "』"}
 QUOTE, INNER_QUOTE, TITLE = PAIRS = (1, 2, 4)
 QUOTES = QUOTE | INNER_QUOTE
 STOP, OPENS, CLOSES, CLOSES_EARLY = 7, 3, 6, 9  # a mask, then three shifts
+PAIR_BITS = 7 << OPENS | 7 << CLOSES
 NO_LABEL = -1
 
 
@@ -71,7 +72,7 @@ def spell(codes: Codes, labels: Labels) -> tuple[Codes, Indices, Indices]:
         return codes, bounds, bounds[:-1]
     present = np.flatnonzero(np.bincount(labels))
     names = [label_name(label) for label in present.tolist()]
-    row = np.searchsorted(present, labels)
+    row = np.searchsorted(present, np.arange(present[-1] + 1))[labels]
     name_bounds = bounds_of([len(name) for name in names])
     spans = Spans(name_bounds[row], name_bounds[row + 1])
     text = encode("".join(names))[spans.indices()]

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, Labels, any_in, encode, owners
 from speado.text.characters import Characters
 from speado.text.marks import (
     CLOSES_EARLY,
@@ -42,8 +42,9 @@ def place(labels: Labels, text: Characters, room: Room) -> Placed:
     spelt, bounds, _ = spell(np.zeros(len(marked), np.uint32), labels[marked])
     is_mark = spelt > 0
     characters = marked[owners(bounds)[is_mark]]
-    order = np.argsort(encode(MARKS))
-    numbers = order[np.searchsorted(encode(MARKS), spelt[is_mark], sorter=order)]
+    number_of = np.zeros(0x10000, np.int8)
+    number_of[encode(MARKS)] = range(len(MARKS))
+    numbers = number_of[spelt[is_mark]].astype(np.int64)
 
     def are(marks: str) -> Flags:
         return np.array([mark in marks for mark in MARKS])[numbers]
@@ -69,9 +70,13 @@ def write(placed: Placed, passages: Passages, marks: MarkSet, quotes: QuoteStyle
         return encode(JUDOU)[placed.numbers]
 
     def has(symbols: str) -> Flags:
-        return np.diff(bounds_of(np.isin(passages.codes, encode(symbols)))[passages.bounds]) > 0
+        return any_in(np.isin(passages.codes, encode(symbols)), passages.bounds)
 
-    is_corner = has("「」『』") | ((passages.corner_quotes or quotes == "corner") & ~has("“”‘’"))
+    is_corner = has("「」『』")
+    if passages.corner_quotes or quotes == "corner":
+        is_corner |= ~has("“”‘’")
+    if not is_corner.any():
+        return encode(MARKS)[placed.numbers]
     is_corner = is_corner[np.searchsorted(passages.bounds, placed.anchors, "right") - 1]
     corner_marks = encode(MARKS.translate(str.maketrans(CORNER_QUOTES)))
     return np.where(is_corner, corner_marks[placed.numbers], encode(MARKS)[placed.numbers])

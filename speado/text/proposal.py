@@ -7,7 +7,7 @@ import numpy as np
 from speado.text.arrays import Floats, Indices, Labels, Spans
 
 # A character this likely to have no mark is left out, which is most of them.
-SURELY_BARE = 0.999
+SURELY_BARE = 0.997
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,16 @@ class Proposal:
     def of(cls, asked: Spans, labels: Labels, probabilities: Floats) -> "Proposal":
         """From a row of candidates, best first, for every character in `asked` (sorted, not overlapping)."""
         rows = np.flatnonzero((labels[:, 0] != 0) | (probabilities[:, 0] < SURELY_BARE))
-        return cls(asked, asked.indices()[rows], labels[rows], probabilities[rows])
+        return cls(asked, asked.indices()[rows], labels.take(rows, 0), probabilities.take(rows, 0))
 
     def candidates_at(self, characters: Indices) -> tuple[Labels, Floats]:
         """Rows for any characters: those left out have the bare label alone."""
-        labels = np.zeros((len(characters), self.labels.shape[1]), np.int16)
-        probabilities = np.zeros(labels.shape, np.float32)
-        probabilities[:, 0] = 1
-        row = np.searchsorted(self.where, characters)
-        found = np.flatnonzero(np.append(self.where, -1)[row] == characters)
-        labels[found], probabilities[found] = self.labels[row[found]], self.probabilities[row[found]]
-        return labels, probabilities
+        width = self.labels.shape[1]
+        row_of = np.zeros(max(characters.max(initial=0), self.where.max(initial=0)) + 1, np.int32)
+        row_of[self.where] = np.arange(1, len(self.where) + 1)
+        labels = np.vstack([np.zeros(width, np.int16), self.labels])
+        probabilities = np.vstack([np.eye(1, width, dtype=np.float32), self.probabilities])
+        return labels.take(row_of[characters], 0), probabilities.take(row_of[characters], 0)
 
     def chance(self, characters: Indices, mask: Labels | int, bits: Labels | int) -> Floats:
         """How likely each character's label is to have just `bits` under `mask`."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from speado.text import symbols
-from speado.text.arrays import Flags, Indices, Labels, runs_of
+from speado.text.arrays import Flags, Indices, Labels, any_in, owners, runs_of
 from speado.text.characters import Characters, paragraph_numbers
-from speado.text.marks import CLOSES, INNER_QUOTE, OPENS, QUOTE, QUOTES, STOP, STOPS, TITLE, both_ends
+from speado.text.marks import CLOSES, INNER_QUOTE, OPENS, PAIR_BITS, QUOTE, QUOTES, STOP, STOPS, TITLE, both_ends
 from speado.text.passages import Passages
 from speado.text.symbols import among
 
@@ -33,10 +33,10 @@ class Room:
 
     @classmethod
     def of(cls, passages: Passages, text: Characters, with_pairs: bool = True) -> "Room":
-        allowed = np.full(len(text), ANY_MARK if with_pairs else ANY_MARK & ~both_ends(QUOTES | TITLE), np.int16)
+        allowed = np.full(len(text), ANY_MARK if with_pairs else ANY_MARK & ~PAIR_BITS, np.int16)
         has_stop = text.labels & STOP > 0
         if text.pauses.any():
-            has_stop |= text.per_paragraph_any(text.pauses) & ~text.pauses
+            has_stop |= any_in(text.pauses, text.bounds)[owners(text.bounds)] & ~text.pauses
         allowed[has_stop] &= ~STOP
         needs_stop = text.pauses & ~has_stop
         last = text.ends - 1

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speado.text.arrays import Flags, Indices
-from speado.text.decoding import _nesting as nesting
+from speado.text.decoding import nesting
 from speado.text.marks import CLOSES, MARKS, OPENERS, OPENS, STOPS
 from speado.text.placing import BITS
 
