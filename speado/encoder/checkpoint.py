@@ -6,6 +6,7 @@ bf16, which lets the package carry its encoder.
 
 import json
 import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,6 @@ PACKED = "packed.safetensors"
 FORMAT_VERSION = 1
 GROUP = 64
 
-Weights = dict[str, NDArray[np.float32]]
-
 
 def locate(base: str) -> Path:
     """The folder of a base. For a Hugging Face name, it does not exist."""
@@ -33,7 +32,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise SpeadoError(f"{path}: cannot be read ({error}). Copy or train the model again.") from error
+        raise _unreadable(path, error) from error
 
 
 def is_native(base: str) -> bool:
@@ -43,31 +42,50 @@ def is_native(base: str) -> bool:
     return config.get("model_type") == "modernbert" and config.get("cls_token_id") == config.get("sep_token_id")
 
 
+class Tensors(Mapping[str, NDArray[np.float32]]):
+    """A safetensors file, packed or not. A tensor is made float32 each time it is asked for, and never kept."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with safe_open(path, "np") as file:
+                version = int((file.metadata() or {}).get("format_version", FORMAT_VERSION))
+            self._stored = dict(deserialize(path.read_bytes()))
+        except (OSError, ValueError, SafetensorError) as error:
+            raise _unreadable(path, error) from error
+        if version > FORMAT_VERSION:
+            raise SpeadoError(f"{path}: format version {version} is newer than this Speado reads. Upgrade Speado.")
+        self._scales = {name: self._stored.pop(name) for name in list(self._stored) if name.endswith(".scales")}
+
+    def __getitem__(self, name: str) -> NDArray[np.float32]:
+        tensor = _to_float32(**self._stored[name])
+        if f"{name}.scales" in self._scales:
+            tensor.reshape(-1, GROUP)[:] *= _to_float32(**self._scales[f"{name}.scales"]).reshape(-1, 1)
+        return tensor
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+
 def _to_float32(dtype: str, shape: list[int], data: bytes) -> NDArray[np.float32]:
     if dtype == "BF16":  # NumPy lacks it, and ml_dtypes takes longer to import than the encoder does to load.
         return np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32).view(np.float32).reshape(shape)
     return np.frombuffer(data, f"<{dtype[0].lower()}{int(dtype[1:]) // 8}").astype(np.float32).reshape(shape)
 
 
-def read_tensors(path: Path) -> Weights:
-    """The tensors of a safetensors file, packed or not, as float32."""
-    try:
-        with safe_open(path, "np") as file:
-            version = int((file.metadata() or {}).get("format_version", FORMAT_VERSION))
-            if version > FORMAT_VERSION:
-                raise SpeadoError(f"{path}: format version {version} is newer than this Speado reads. Upgrade Speado.")
-        tensors = {name: _to_float32(**stored) for name, stored in deserialize(path.read_bytes())}
-    except (OSError, SafetensorError) as error:
-        raise SpeadoError(f"{path}: cannot be read ({error}). Copy or train the model again.") from error
-    for name in [name for name in tensors if name.endswith(".scales")]:
-        scales = tensors.pop(name)
-        groups = tensors[name.removesuffix(".scales")].reshape(*scales.shape, -1)
-        groups *= scales[..., None]
-    return tensors
+def _unreadable(path: Path, error: Exception) -> SpeadoError:
+    cause = getattr(error, "strerror", None) or error
+    return SpeadoError(f"{path}: cannot be read ({cause}). Copy or train the model again.")
 
 
-def read_weights(folder: Path) -> Weights:
-    return read_tensors(folder / PACKED if (folder / PACKED).exists() else folder / "model.safetensors")
+def read_tensors(path: Path) -> dict[str, NDArray[np.float32]]:
+    return dict(Tensors(path))
+
+
+def read_weights(folder: Path) -> Tensors:
+    return Tensors(folder / PACKED if (folder / PACKED).exists() else folder / "model.safetensors")
 
 
 def pack(source: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """A base as a transformers model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from transformers import (
@@ -20,7 +21,7 @@ def load_base(base: str, labels: Sequence[str] | None = None, masked_lm: bool = 
 
     `labels` other than the base's own get a new, untrained classifier.
     """
-    classes = MODEL_FOR_MASKED_LM_MAPPING if masked_lm else MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING
+    classes: Any = MODEL_FOR_MASKED_LM_MAPPING if masked_lm else MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING
     folder = locate(base)
     source = str(folder) if base == BUNDLED else base
     # A checkpoint holds both heads, and transformers would report the unused one at length.
@@ -46,4 +47,4 @@ def load_base(base: str, labels: Sequence[str] | None = None, masked_lm: bool = 
 
 
 def head_labels(model: PreTrainedModel) -> tuple[str, ...]:
-    return tuple(label for _, label in sorted(model.config.id2label.items()))
+    return tuple(label for _, label in sorted((model.config.id2label or {}).items()))

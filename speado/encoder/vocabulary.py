@@ -1,6 +1,6 @@
 """Code points to token ids, one token a character, whatever the base's tokenizer would join or split."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from speado.encoder.checkpoint import is_native, locate, read_json
 from speado.errors import SpeadoError
 
 _UNSEEN = -1
+_SPECIAL = ("pad", "unk", "sep", "mask", "cls")
 
 
 class Vocabulary:
@@ -18,11 +19,8 @@ class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, tokens: dict[str, str]) -> None:
         self._tokenizer = tokenizer
         tokenizer.no_padding()
-        self.pad_id: int = tokenizer.token_to_id(tokens["pad_token"])
-        self.unk_id: int = tokenizer.token_to_id(tokens["unk_token"])
-        self.sep_id: int = tokenizer.token_to_id(tokens["sep_token"])
-        self.mask_id: int = tokenizer.token_to_id(tokens["mask_token"])
-        cls_id: int = tokenizer.token_to_id(tokens["cls_token"])
+        special: list[Any] = [tokenizer.token_to_id(tokens[f"{name}_token"]) for name in _SPECIAL]
+        self.pad_id, self.unk_id, self.sep_id, self.mask_id, cls_id = map(int, special)
         # What the base wants around every window: [CLS] and [SEP] for BERT, nothing for the bundled encoder.
         self.prefix: tuple[int, ...] = () if cls_id == self.sep_id else (cls_id,)
         self.suffix: tuple[int, ...] = () if cls_id == self.sep_id else (self.sep_id,)

@@ -1,0 +1,235 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import save_file
+
+from speado.encoder import unpadded
+from speado.encoder.checkpoint import BUNDLED, PACKED, locate, pack, read_weights
+from speado.encoder.cpu.engine import CpuEngine
+from speado.encoder.cpu.jit import Kernel, Pointer, aligned, loop, scratch
+from speado.encoder.cpu.linear import Linear
+from speado.encoder.cpu.products import TARGETS, host_targets
+from speado.encoder.engine import load_engine
+from speado.encoder.pretrained import load_base
+from speado.encoder.tagger import Tagger
+from speado.encoder.torch_engine import TorchEngine
+from speado.encoder.vocabulary import Vocabulary
+from speado.errors import SpeadoError
+
+TEXT = "學而時習之不亦說乎有朋自遠方來不亦樂乎人不知而不慍不亦君子乎"
+LABELS = ["_", "_，", "_。", "_？", "“_"]
+CPU = torch.device("cpu")
+needs_kernels = pytest.mark.skipif(not host_targets(), reason="needs an x86 CPU with AVX2")
+
+
+def codes_of(text):
+    return np.array([ord(character) for character in text], np.uint32)
+
+
+def sample(lengths):
+    random, bounds = np.random.default_rng(0), np.cumsum([0, *lengths])
+    hints = random.integers(0, len(LABELS) + 1, bounds[-1], np.int16)
+    return random.choice(codes_of(TEXT + "\n"), bounds[-1]), bounds, hints
+
+
+def distribution(engine, codes, bounds, hints=None):
+    labels, probabilities = engine.top(codes, bounds, len(engine.labels), hints)
+    assert (labels.dtype, probabilities.dtype) == (np.int16, np.float32)
+    assert (np.diff(probabilities) <= 0).all()
+    return np.take_along_axis(probabilities, labels.argsort(1), 1)
+
+
+def adapt(base, folder, **lora):
+    """Writes a random adapter, and returns what PEFT makes of each window of a sample on its own."""
+    from peft import LoraConfig, get_peft_model
+
+    torch.manual_seed(0)
+    config = LoraConfig(r=2, lora_alpha=1, init_lora_weights=False, modules_to_save=["classifier"], **lora)
+    model = get_peft_model(load_base(base, LABELS), config).eval()
+    model.save_pretrained(folder)
+    (folder / "labels.json").write_text(json.dumps(LABELS))
+    table = torch.randn(len(LABELS) + 1, model.config.hidden_size) / 10
+    save_file({"hints": table.numpy()}, folder / "hints.safetensors")
+    vocabulary = Vocabulary.load(base)
+
+    @torch.inference_mode()
+    def expect(codes, bounds, hints):
+        prefix, suffix, rows = vocabulary.prefix, vocabulary.suffix, []
+        for start, end in pairwise(np.unique(bounds)):
+            ids = torch.tensor([[*prefix, *vocabulary.encode(codes[start:end]), *suffix]])
+            embedded = model.get_input_embeddings()(ids) + table[np.pad(hints[start:end], len(prefix)).tolist()]
+            rows.append(model(inputs_embeds=embedded).logits[0, len(prefix) :][: end - start].softmax(1))
+        return torch.cat(rows).numpy()
+
+    return expect
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """A random base of the bundled architecture, an adapter for it, and PEFT's answers."""
+    from transformers import AutoConfig, AutoModelForTokenClassification
+
+    base, adapter = tmp_path_factory.mktemp("base"), tmp_path_factory.mktemp("adapter")
+    sizes = {"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 192, "num_hidden_layers": 2}
+    config = json.loads((locate(BUNDLED) / "config.json").read_text()) | sizes | {"layer_types": ["full_attention"] * 2}
+    torch.manual_seed(0)
+    model = AutoModelForTokenClassification.from_config(AutoConfig.for_model(**config))
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, mean=float(weight.ndim == 1), std=0.12)
+    model.save_pretrained(base)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(locate(BUNDLED) / name, base / name)
+    return str(base), adapter, adapt(str(base), adapter, target_modules=["Wqkv", "Wo", "Wi", "dense"])
+
+
+@pytest.fixture(scope="module")
+def engine(small):
+    return load_engine(*small[:2], threads=2, device="cpu")
+
+
+def test_the_bundled_encoder_agrees_with_itself_in_floats():
+    codes, bounds = codes_of(f"\n{TEXT}\n"), np.array([0, len(TEXT) + 2])
+    tuned = load_engine(BUNDLED)
+    floats = distribution(TorchEngine.load(BUNDLED, None, "cpu", 1), codes, bounds)
+    assert np.abs(distribution(tuned, codes, bounds) - floats).max() < 0.06
+    assert tuned.labels[floats[TEXT.index("之") + 1].argmax()] == "_，"
+
+
+def test_an_adapter_and_its_hints_give_what_peft_gives(small, engine):
+    inputs = sample([1, 31, 0, 32, 33, 512, 7, 200])
+    errors = np.abs(distribution(engine, *inputs) - small[2](*inputs))
+    assert errors.mean() < 0.006
+    assert errors.max() < 0.06
+
+
+@needs_kernels
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, 70) | st.integers(400, 512), max_size=6))
+def test_a_window_gets_the_same_bits_whatever_its_neighbours(engine, lengths):
+    codes, bounds, hints = sample(lengths)
+    together = distribution(engine, codes, bounds, hints)
+    for start, end in pairwise(bounds):
+        alone = distribution(engine, codes[start:end], np.array([0, end - start]), hints[start:end])
+        assert np.array_equal(alone, together[start:end])
+
+
+@needs_kernels
+def test_every_instruction_set_and_tile_gets_the_same_bits(small, engine):
+    inputs, widest = sample([5, 100, 37, 512]), TARGETS["avx512vnni"]
+    for target in [*host_targets()[1:], replace(TARGETS["avx2"], rows=widest.rows, width=widest.width)]:
+        other = CpuEngine(Tagger(*small[:2]), Vocabulary.load(small[0]), target, 1)
+        assert np.array_equal(distribution(other, *inputs), distribution(engine, *inputs))
+
+
+@needs_kernels
+def test_sums_of_16_bits_hold_the_worst_case():
+    """A row times itself makes every product positive. Rows of all sparsities meet the limits of norm and of peak."""
+    linear, random = Linear(TARGETS["avx2"], 128), np.random.default_rng(0)
+    rows = random.choice(np.float32([-1, 1]), (48, 128)) * (
+        random.random((48, 128)) < np.geomspace(0.05, 1, 48)[:, None]
+    )
+    rows[:4] = 0
+    rows[1], rows[2, :16], rows[3, :2] = 1, 1, 1
+
+    def square(inputs: Pointer, weights: Pointer, results: Pointer):
+        tokens = scratch(48 * linear.token_size)
+        for token in loop(48):
+            linear.quantise(inputs + token * 128, tokens + token * linear.token_size)
+        for token, column, result in linear.multiply(tokens, 48, weights, 48):
+            results[token * 48 + column] = result
+
+    prepared, results = aligned(48 * linear.output_size), np.empty((48, 48), np.float32)
+    Kernel(linear.prepare)(rows, 48, prepared)
+    Kernel(square)(rows, prepared, results)
+    lengths = np.linalg.norm(rows, axis=1)
+    assert (np.abs(results - rows @ rows.T) <= 0.04 * np.outer(lengths, lengths) + 1e-9).all()
+
+
+@pytest.mark.parametrize("bounds", [[0, 600], [0, 300], [0, 400, 300, 600], [100, 600]])
+def test_wrong_bounds_never_reach_a_kernel(engine, bounds):
+    with pytest.raises(ValueError, match="Windows must cover"):
+        engine.top(sample([600])[0], np.array(bounds), 1)
+
+
+def attend_in_turn(queries, keys, values, bounds, *_):
+    """FlashAttention runs on GPUs only."""
+    heads = [tensor.transpose(0, 1) for tensor in (queries, keys, values)]
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return torch.cat([attend(*[x[:, a:b] for x in heads]) for a, b in pairwise(bounds.tolist())], 1).transpose(0, 1)
+
+
+@pytest.mark.parametrize("room", [10_000, 600, 100])
+def test_the_gpu_path_halves_its_batch_until_it_fits(small, monkeypatch, room):
+    def attend(queries, *rest):
+        if len(queries) > room:
+            raise torch.OutOfMemoryError
+        return attend_in_turn(queries, *rest)
+
+    monkeypatch.setattr(unpadded, "varlen_attn", attend)
+    engine = TorchEngine(unpadded.Unpadded(Tagger(*small[:2]), CPU, torch.float32), Vocabulary.load(small[0]), CPU)
+    inputs = sample([3, 250, 0, 250, 40, 250, 1])
+    if room < 250:
+        with pytest.raises(SpeadoError, match="no memory left"):
+            engine.top(*inputs[:2], 1)
+    else:
+        assert np.allclose(distribution(engine, *inputs), small[2](*inputs), atol=1e-4)
+        assert engine.batch_tokens == (512 if room == 600 else 2048)
+
+
+def test_bert_gets_its_special_tokens_and_padding_changes_nothing(tmp_path):
+    from transformers import BertConfig, BertForMaskedLM, BertTokenizer
+
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(TEXT))]
+    BertTokenizer({token: index for index, token in enumerate(tokens)}).save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 1}
+    BertForMaskedLM(BertConfig(vocab_size=len(tokens), initializer_range=0.3, **sizes)).save_pretrained(tmp_path)
+    expect = adapt(str(tmp_path), tmp_path / "adapter", target_modules=["query", "value"])
+    engine, inputs = load_engine(str(tmp_path), tmp_path / "adapter", threads=1, device="cpu"), sample([3, 510, 0, 40])
+    vocabulary = Vocabulary.load(str(tmp_path))
+    assert (vocabulary.prefix, vocabulary.suffix, engine.max_tokens) == ((2,), (3,), 510)
+    assert np.allclose(distribution(engine, *inputs), expect(*inputs), atol=1e-4)
+
+
+def test_the_vocabulary_folds_variants_and_takes_any_code_point():
+    vocabulary = Vocabulary.load(BUNDLED)
+    variant, usual, edge, *unknown = vocabulary.encode(codes_of("髙高\n\ud800\0\U0010ffff")).tolist()
+    assert variant == usual != vocabulary.unk_id
+    assert (edge, unknown, vocabulary.prefix) == (vocabulary.sep_id, [vocabulary.unk_id] * 3, ())
+
+
+def test_a_packed_base_keeps_its_weights_and_a_newer_one_is_refused(small, tmp_path):
+    folder = tmp_path / "packed"
+    pack(locate(small[0]), folder)
+    packed = load_base(str(folder)).state_dict()
+    for name, weight in read_weights(locate(small[0])).items():
+        assert np.abs(packed[name].numpy() - weight).max() <= np.abs(weight).max() / 250
+    save_file({}, folder / PACKED, metadata={"format_version": "2"})
+    with pytest.raises(SpeadoError, match="newer"):
+        load_engine(str(folder))
+
+
+@pytest.mark.parametrize(("name", "content"), [("labels.json", '["_"]'), ("adapter_model.safetensors", "cut short")])
+def test_a_broken_adapter_is_named(small, tmp_path, name, content):
+    adapter = shutil.copytree(small[1], tmp_path / "broken")
+    (adapter / name).write_text(content)
+    with pytest.raises(SpeadoError, match="broken"):
+        load_engine(small[0], adapter)
+
+
+@needs_kernels
+def test_the_cpu_engine_imports_no_torch(small):
+    code = (
+        "import pathlib, sys; from speado.encoder.engine import load_engine;"
+        "load_engine(sys.argv[1], pathlib.Path(sys.argv[2]), device='cpu');"
+        "assert not {'torch', 'transformers', 'numba'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code, *small[:2]], check=True)
