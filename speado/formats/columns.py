@@ -6,14 +6,15 @@ rarely gets a mark. The opposite mistakes are worse, so in doubt a column runs o
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from speado.formats.lines import SPACES, any_of, count_in, is_prose
+from speado.formats.lines import SPACES, any_of, count_in, is_prose, usual_length
 from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, encode, runs_of
 from speado.text.marks import CORNER_QUOTES, MARKS
 
-MIN_WIDTH = 10
+MIN_WIDTH, SIKU_WIDTH = 10, 21
 # Transcriptions drop a character here and there, and small type is not evenly spaced.
 SLACK = 3
 MAX_HANGING_INDENT = 2
@@ -110,27 +111,31 @@ class Columns:
         return ends_poem
 
     def _headings(self, bounds: Indices, width: int, is_listing: Flags) -> Flags:
-        firsts = bounds[:-1]
-        lengths = np.add.reduceat(list(map(len, self.texts)), firsts)
-        indents = self.indents[firsts]
-        # An indent at which much running text begins is that of a commentary, not of headings.
-        prose_share = np.bincount(indents, lengths > 2 * width) / np.maximum(np.bincount(indents, lengths > 0), 1)
-        is_deep = (indents >= 2) & (prose_share[indents] < 0.15)
+        texts = ["".join(self.texts[first:last]).strip() for first, last in pairwise(bounds.tolist())]
+        is_heading = (self.is_starred | is_listing)[bounds[:-1]]
+        written = np.flatnonzero(list(map(len, texts)))
+        texts, indents = [text for text in texts if text], self.indents[bounds[written]]
+        lengths = np.array(list(map(len, texts)), np.int64)
         is_long = lengths + indents >= width - 1
-        is_heading = self.is_starred[firsts] | is_listing[firsts]
+        may_be_byline = (np.cumsum(is_long) == 0) & (np.arange(len(texts)) < BYLINE_WITHIN) & (indents >= 2)
 
-        written = np.flatnonzero(lengths)
-        following = np.append(written[1:], -1)
-        for rank in np.flatnonzero(lengths[written] + indents[written] <= width)[::-1].tolist():
-            this, after = written[rank], following[rank]
-            text = "".join(self.texts[bounds[this] : bounds[this + 1]]).strip()
-            if is_heading[this] or SENTENCE.search(text):
-                continue
-            stands_over_text = after < 0 or is_heading[after] or (is_long[after] and indents[after] < indents[this])
-            is_byline = 0 < rank < BYLINE_WITHIN and indents[this] >= 2
-            is_heading[this] = bool(
-                TITLE.search(text) or (is_byline and BYLINE.search(text)) or (is_deep[this] and stands_over_text)
+        # An indent at which much running text begins is that of a commentary, and several lines at one are verse.
+        is_commentary = np.bincount(indents, lengths > 2 * width) >= 0.15 * np.bincount(indents)
+        is_level = np.diff(indents, append=-1) == 0
+        is_verse = (is_level | _previous(is_level)) & (lengths > 4)
+        is_quoted = _previous(np.array([text.endswith(("曰", "云")) for text in texts], bool))
+        is_deep = (indents >= 2) & ~is_commentary[indents] & ~is_verse & ~is_quoted
+        is_over_text = _next(is_long) & (np.diff(indents, append=0) < 0)
+
+        found = np.append(is_heading[written], True)
+        for this in np.flatnonzero(lengths + indents <= width)[::-1].tolist():
+            text = texts[this]
+            found[this] |= not SENTENCE.search(text) and bool(
+                TITLE.search(text)
+                or (may_be_byline[this] and BYLINE.search(text))
+                or (is_deep[this] and (is_over_text[this] or found[this + 1]))
             )
+        is_heading[written] = found[:-1]
         return is_heading
 
 
@@ -144,8 +149,8 @@ def _is_listing(text: str) -> bool:
 
 
 def _usual_width(widths: Indices) -> int:
-    lengths, counts = np.unique(np.append(widths[widths >= MIN_WIDTH], 2 * MIN_WIDTH), return_counts=True)
-    return int(lengths[np.argmax(lengths * (counts - 0.9))])
+    widths = widths[widths >= MIN_WIDTH]
+    return usual_length(widths) if len(widths) > 1 else SIKU_WIDTH
 
 
 def _in_even_stretch(widths: Indices) -> Flags:

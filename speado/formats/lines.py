@@ -41,6 +41,12 @@ def is_prose(codes: Codes, spans: Spans) -> Flags:
     return count_in(any_of(codes, PARTICLES), spans) >= PARTICLES_IN_PROSE * spans.lengths
 
 
+def usual_length(lengths: Indices) -> int:
+    """The length of line in which most of the text stands. One long line counts for little."""
+    lengths, counts = np.unique(lengths, return_counts=True)
+    return int(lengths[np.argmax(lengths * (counts - 0.9))])
+
+
 def trim(spans: Spans, is_padding: Flags) -> Spans:
     """The spans less the padding at either end. A span of padding alone becomes empty, at its start."""
     solid = np.concatenate([[-1], np.flatnonzero(~is_padding), [len(is_padding)]])

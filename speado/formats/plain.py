@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from speado.formats.document import Document, Lines, Source
-from speado.formats.lines import SPACES, any_of, count_in, is_prose, lines_of, trim
+from speado.formats.lines import SPACES, any_of, count_in, is_prose, lines_of, trim, usual_length
 from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
@@ -53,9 +53,7 @@ class _Layout:
 
     @cached_property
     def width(self) -> int:
-        """The length of line in which most of the text stands."""
-        lengths, counts = np.unique(self.lengths, return_counts=True)
-        return int(lengths[np.argmax(lengths * (counts - 0.9))])  # one long line is no pattern
+        return usual_length(self.lengths)
 
     @cached_property
     def is_full(self) -> Flags:

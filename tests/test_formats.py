@@ -1,0 +1,195 @@
+"""Reading files and splicing marks back: what holds for every format, then plain text and its encodings."""
+
+import bz2
+import gzip
+import lzma
+import random
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from documents import KANRIPO, TEI, TEXT, bracketed, read, texts, unbracketed
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speado.errors import SpeadoError, UsageError
+from speado.formats import limits
+from speado.formats.inputs import list_inputs, read_file
+from speado.formats.reading import ReadOptions
+from speado.text.passages import Marks
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+PROSE = (EXAMPLES / "zuozhuan.txt").read_text(encoding="utf-8").split()
+QUATRAINS = [
+    "白日依山盡黃河入海流欲窮千里目更上一層樓",
+    "床前明月光疑是地上霜舉頭望明月低頭思故鄉",
+    "春眠不覺曉處處聞啼鳥夜來風雨聲花落知多少",
+    "千山鳥飛絕萬徑人蹤滅孤舟蓑笠翁獨釣寒江雪",
+]
+
+
+def wrap(paragraphs, width, indent=""):
+    paragraphs = [indent + paragraph for paragraph in paragraphs]
+    return "".join(text[at : at + width] + "\n" for text in paragraphs for at in range(0, len(text), width))
+
+
+@given(TEXT, st.sampled_from([None, "passages", "wrapped"]))
+def test_plain_text_comes_back(text, lines):
+    assert unbracketed(bracketed(read("文" + text, lines=lines, encoding="utf-8"))) == "文" + text
+
+
+@pytest.mark.parametrize(
+    ("source", "format"),
+    [
+        ("<b>注意</b>此本脫三字", "plain"),
+        ("text\n學而時習之", "plain"),
+        (KANRIPO + "學而¶\n", "kanripo"),
+        (TEI.format("<p>學而</p>"), "tei"),
+        ('{"text": "學而"}', "jsonl"),
+        ("id,text\n1,學而", "csv"),
+        ("id\ttext\n1\t學而", "tsv"),
+    ],
+)
+def test_the_content_tells_the_format(source, format):
+    assert read(source, "-").format == format
+
+
+def test_a_passage_a_line():
+    document = read("\ufeff學而\r\n\r\n　　時習\u2028之\r　\n不亦")
+    assert texts(document) == ["學而", "　　時習\u2028之", "不亦"]
+    assert document.offsets.tolist() == [1, 7, 16]
+
+
+@pytest.mark.parametrize("width", [12, 20, 22])
+@pytest.mark.parametrize("indent", ["", "　　"])
+def test_wrapped_text_is_read_across_its_lines(width, indent):
+    paragraphs = PROSE[:1] if width == 12 and not indent else [PROSE[0], PROSE[2]]
+    document = read("左傳\n\n" + wrap(paragraphs * 2, width, indent))
+    assert texts(document) == ["左傳", *(indent + paragraph for paragraph in paragraphs * 2)]
+    assert f"wrapped at {width}" in document.notes[0]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        QUATRAINS,
+        ["唐詩", *QUATRAINS, "右四首"],
+        [
+            line
+            for title, poem in zip(["登樓", "靜夜思", "春曉", "江雪"], QUATRAINS, strict=True)
+            for line in (title, poem)
+        ],
+        [poem[at : at + 10] for poem in QUATRAINS for at in (0, 10)],
+        [*(poem + poem[:8] for poem in QUATRAINS), QUATRAINS[0]],
+        ["元年之春　鄭伯克段於鄢　公羊曰"] * 4 + ["二年　無事"],
+        ["學而時習之不亦說乎有朋。"] * 4 + ["子曰。"],
+        PROSE,
+    ],
+)
+def test_verses_rows_and_sentences_stay_apart(lines):
+    assert texts(read("\n".join(lines))) == lines
+
+
+def test_the_user_overrides_the_lines():
+    assert len(read(wrap(PROSE * 2, 22), lines="passages").passages) == wrap(PROSE * 2, 22).count("\n")
+    assert texts(read("初鄭武公娶于申\n曰武姜生莊\n公及共叔段\n\n十年春", lines="wrapped")) == [PROSE[0][:17], "十年春"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "big5"])
+@pytest.mark.parametrize("lines", [PROSE, ["亟請於武公公弗許"], ["子曰：「學而時習之。」"]])
+def test_encodings(encoding, lines):
+    text = "\r\n".join(lines)
+    document = read(text.encode(encoding))
+    assert texts(document) == lines
+    assert document.render(Marks()) == text.encode(encoding if encoding.startswith("utf-8") else "utf-8")
+    assert bool(document.notes) != encoding.startswith("utf-8")
+
+
+def test_the_user_overrides_the_encoding():
+    assert texts(read("學而\n時習".encode("utf-16-be"), encoding="utf-16-be")) == ["學而", "時習"]
+    with pytest.raises(SpeadoError, match="line 1 is not valid UTF-8"):
+        read(PROSE[0].encode("big5"), encoding="utf-8")
+    with pytest.raises(UsageError, match="no encoding"):
+        ReadOptions(encoding="base64")
+
+
+@given(st.integers(2, 40), st.data())
+def test_damaged_utf8_is_never_read_as_something_else(length, data):
+    content = PROSE[0][:length].encode()
+    at = data.draw(st.integers(0, len(content) - 1))
+    with pytest.raises(SpeadoError, match="not valid UTF-8"):
+        read(content[:at] + content[at + 1 :])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"%PDF-1.7\n", "a PDF"),
+        (b"PK\x03\x04\x14\x00", "DOCX"),
+        (random.Random(0).randbytes(4000), "binary"),
+        ("Résumés".encode("latin-1"), "not valid UTF-8"),
+        ("學而時習之".encode() + "".join(PROSE).encode("gb18030") + b"\n", "line 1 is not valid UTF-8"),
+        (gzip.compress("學而".encode() * 99)[:-9], "cut short"),
+        (b"<!DOCTYPE html><html></html>", "not TEI"),
+    ],
+    ids=range(7),
+)
+def test_what_is_not_text_is_refused(content, cause):
+    with pytest.raises(SpeadoError, match=f"^book.txt: .*{cause}"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("compress", "decompress"),
+    [
+        (gzip.compress, gzip.decompress),
+        (bz2.compress, bz2.decompress),
+        (lzma.compress, lzma.decompress),
+        (
+            lambda content: pa.compress(content, "zstd", asbytes=True),
+            lambda content: pa.input_stream(pa.py_buffer(content), compression="zstd").read(),
+        ),
+    ],
+)
+def test_compressed_files(compress, decompress, monkeypatch):
+    content = '{"text": "學而"}\n'.encode()
+    document = read(compress(content) + compress(content), "-")
+    assert texts(document) == ["學而", "學而"]
+    assert decompress(document.render(Marks())) == 2 * content
+    monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
+    with pytest.raises(SpeadoError, match="unpacked, it is over the limit of 1 MiB"):
+        read(compress(b"\n" * (2**20 + 1)))
+
+
+@pytest.mark.parametrize(("name", "source"), [("a.txt", "Hello.\n"), ("a.txt", ""), ("a.csv", ""), ("a.jsonl", "\n")])
+def test_no_chinese_passes_with_a_note(name, source):
+    document = read(source, name)
+    assert document.render(Marks()) == source.encode()
+    assert "no Chinese" in document.notes[0]
+
+
+def test_the_style_of_quotes_is_the_files():
+    assert read("曰「可」\n曰不可").passages.corner_quotes
+    assert not read("曰“可”\n曰“不「可”").passages.corner_quotes
+
+
+def test_listing(tmp_path):
+    for name in ("a/1.txt", "a/b/2.JSONL.gz", "a/.git/3.txt", "a/README.md", "c/1.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+
+    def names(*paths):
+        return [found.name for found in list_inputs(tmp_path / path for path in paths)]
+
+    assert names("a", "a/1.txt", "a/README.md") == ["1.txt", "b/2.JSONL.gz", "README.md"]
+    assert names("a", "c") == ["a/1.txt", "a/b/2.JSONL.gz", "c/1.txt"]
+    with pytest.raises(SpeadoError, match=r"gone\.txt: No such file"):
+        read_file(tmp_path / "gone.txt")
+
+
+def test_every_sample_comes_back(shared):
+    for path, _ in list_inputs([shared / "samples"]):
+        source = path.read_bytes().decode("gb18030" if "gb18030" in path.name else "utf-8")
+        assert bracketed(read_file(path), "「", "\x01").replace("「", "").replace("\x01", "") == source.replace(
+            "「", ""
+        )
