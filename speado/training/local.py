@@ -2,7 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,8 @@ from speado.training.loop import Worker, train
 from speado.training.state import CHECKPOINT
 from speado.training.task import Config, Task
 
+Runner = Callable[[Task, Config, pa.Table, Path], None]
+
 
 def refuse_existing(output: Path) -> None:
     if output.exists() and not (output.is_dir() and not any(output.iterdir())):
@@ -29,14 +32,17 @@ def work_folder(output: Path) -> Path:
 
 
 def checksum(examples: pa.Table) -> int:
-    """Adds up over the parts of a table, in any order."""
-    digests = (hashlib.blake2b(repr(row).encode(), digest_size=4) for row in examples.to_pylist())
-    return sum(int.from_bytes(digest.digest()) for digest in digests)
+    total = 0
+    for batch in examples.to_batches():
+        total = zlib.crc32(batch.serialize(), total)
+    return total
 
 
-def run_name(task: Task, config: Config, examples_checksum: int) -> str:
+def run_name(task: Task, config: Config, examples: pa.Table) -> str:
     """A checkpoint serves only the same task, settings and examples."""
-    settings = task, replace(config, checkpoint_seconds=0), examples_checksum
+    if not len(examples):
+        raise UsageError("There is nothing to train on: give more text")
+    settings = task, replace(config, checkpoint_seconds=0), checksum(examples)
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
 
@@ -56,9 +62,7 @@ def shuffled(examples: pa.Table, config: Config, steps_done: int) -> Iterator[pa
 def train_here(task: Task, config: Config, examples: pa.Table, output: Path) -> None:
     """Makes the folder `output`, on a GPU if there is one. Called again after a crash, it resumes."""
     refuse_existing(output)
-    if not len(examples):
-        raise UsageError("There is nothing to train on: give more text")
-    run = work_folder(output) / run_name(task, config, checksum(examples))
+    run = work_folder(output) / run_name(task, config, examples)
     worker = Worker(
         rows=lambda steps_done: shuffled(examples, config, steps_done),
         keep=lambda state: state.write(run),

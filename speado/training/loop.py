@@ -35,6 +35,7 @@ class Worker:
 
 def train(task: Task, config: Config, worker: Worker, folder: Path) -> None:
     """Trains to the last step. The first worker then leaves the model and its curves in `folder`."""
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, and our batches differ in shape
     torch.manual_seed(config.seed)  # so that every worker starts from the same weights
     model = task.build().to(worker.device)
     state = State(task.parameter_groups(model), config)

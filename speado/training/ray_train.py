@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import ray
 import ray.train
@@ -26,14 +27,14 @@ from ray.util.queue import Queue
 from speado.errors import SpeadoError, UsageError
 from speado.storage import atomic
 from speado.training.curves import to_stderr
-from speado.training.local import checksum, refuse_existing, run_name, work_folder
+from speado.training.local import refuse_existing, run_name, work_folder
 from speado.training.loop import Worker, train
 from speado.training.state import State
 from speado.training.task import Config, Task
 
 # Each pass over a dataset takes a moment to start, so a smaller one is repeated up to this many rows.
 LEAST_ROWS = 20_000
-SHUFFLED_ROWS = 50_000
+BLOCK_ROWS, SHUFFLED_ROWS = 2_000, 10_000
 RESTARTS = 2  # after a worker or its node is lost
 TRAINED = "trained"
 
@@ -41,7 +42,7 @@ TRAINED = "trained"
 def train_on_ray(
     task: Task,
     config: Config,
-    examples: pa.Table | ray.data.Dataset,
+    examples: pa.Table,
     output: Path,
     workers: int | None = None,
     gpu: bool | None = None,
@@ -52,23 +53,14 @@ def train_on_ray(
     """
     refuse_existing(output)
     scaling = _scaling(workers, gpu)
-    # Made before the workers take their CPUs, so that no task of Ray Data waits for one.
-    dataset = (ray.data.from_arrow(examples) if isinstance(examples, pa.Table) else examples).materialize()
-    if not (size := dataset.count()):
-        raise UsageError("There is nothing to train on: give more text")
-    name = run_name(task, config, sum(map(checksum, dataset.iter_batches(batch_size=4096, batch_format="pyarrow"))))
-    rows_in_step = config.batch_size * config.accumulation * scaling.num_workers
-    if (copies := -(-max(min(config.steps * rows_in_step, LEAST_ROWS), rows_in_step) // size)) > 1:
-        table = pa.concat_tables(dataset.iter_batches(batch_size=None, batch_format="pyarrow"))
-        dataset = ray.data.from_arrow(pa.concat_tables([table] * copies).combine_chunks())
-
+    name = run_name(task, config, examples)
     lines = Queue(actor_options={"num_cpus": 0})
     trainer = TorchTrainer(
         _work,
         train_loop_config={"task": task, "config": config, "lines": lines},
         torch_config=_OwnProcessGroup(),
         scaling_config=scaling,
-        datasets={"examples": dataset.randomize_block_order()},
+        datasets={"examples": _dataset(examples, config, scaling.num_workers)},
         run_config=RunConfig(
             name=name,
             storage_path=str(work_folder(output)),
@@ -89,6 +81,16 @@ def train_on_ray(
     with result.checkpoint.as_directory() as folder, atomic(output) as draft:
         shutil.copytree(Path(folder, TRAINED), draft)
     shutil.rmtree(work_folder(output))
+
+
+def _dataset(examples: pa.Table, config: Config, workers: int) -> ray.data.Dataset:
+    """Shuffled blocks in the object store. Streaming them takes no task, so nothing waits for a CPU."""
+    rows_in_step = config.batch_size * config.accumulation * workers
+    copies = -(-max(min(config.steps * rows_in_step, LEAST_ROWS), rows_in_step) // len(examples))
+    random, examples = np.random.default_rng(config.seed), examples.combine_chunks()
+    order = np.concatenate([random.permutation(len(examples)) for _ in range(copies)])
+    blocks = np.array_split(order, max(len(order) // BLOCK_ROWS, workers))
+    return ray.data.from_arrow_refs([ray.put(examples.take(block)) for block in blocks]).randomize_block_order()
 
 
 def _scaling(workers: int | None, gpu: bool | None) -> ScalingConfig:
