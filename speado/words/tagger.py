@@ -26,13 +26,15 @@ class Member:
     def load(cls, model: WordModel, name: str, threads: int | None = None) -> "Member":
         engine = load_engine(*model.base_and_adapter(name), threads=threads)
         path = model.folder / name / TRANSITIONS
-        return cls(engine, well_formed(len(engine.labels), read_tensors(path)["transitions"] if path.exists() else None))
+        transitions = read_tensors(path)["transitions"] if path.exists() else None
+        return cls(engine, well_formed(len(engine.labels), transitions))
 
 
 class WordTagger:
-    def __init__(self, model: WordModel, threads: int | None = None) -> None:
+    def __init__(self, model: WordModel, threads: int | None = None, members: Sequence[Member] = ()) -> None:
+        """`members` take the place of those in the model's folder, which one in training does not have yet."""
         self.model = model
-        self.members = [Member.load(model, name, threads) for name in model.members]
+        self.members = members or [Member.load(model, name, threads) for name in model.members]
 
     def candidates(self, layout: Layout) -> list[tuple[Labels, Floats]]:
         """Each member's likeliest labels for each Han character, with their probabilities."""

@@ -1,0 +1,57 @@
+"""The switches of a tagger's training."""
+
+import math
+from dataclasses import dataclass, field
+
+from speado.errors import UsageError
+from speado.model import BUNDLED_ENCODER
+
+
+@dataclass(frozen=True)
+class Methods:
+    rank: int = 40  # of the LoRA adapter; 0 trains the whole encoder
+    crf: bool = False
+    fgm: float = 0.0  # the size of the adversarial step, as a share of the embeddings' length
+    focal: float = 0.0  # γ; 0 is cross-entropy
+    replace: float = 0.0  # the share of words replaced by others with the same tag
+    replaced_tags: tuple[str, ...] = ()  # by default, all
+    masking: float = 0.0  # the share of characters hidden
+    dropout: float = 0.1
+    layer_decay: float = 1.0  # each layer's learning rate, as a share of the next one's
+    sections: int = 1  # consecutive parts of the data, each of which may be labelled by its own habits
+
+    def __post_init__(self) -> None:
+        for name in ("fgm", "replace", "masking", "dropout", "layer_decay"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be from 0 to 1")
+        for name, least in (("rank", 0), ("focal", 0), ("sections", 1)):
+            if not getattr(self, name) >= least:
+                raise UsageError(f"{name} is {getattr(self, name)}: it must be at least {least}")
+        if self.crf and self.focal:
+            raise UsageError("Focal loss weighs single characters and a CRF whole clauses: choose one")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    base: str = BUNDLED_ENCODER
+    methods: Methods = field(default_factory=Methods)
+    epochs: float = 6.0
+    steps: int | None = None  # in place of epochs
+    batch_size: int = 24  # examples of about 96 characters
+    learning_rate: float | None = None  # by default, one that suits the rank
+    averaging: float = 0.0  # the share of the steps over which the weights are averaged
+    held_out: float = 0.1  # the share of the lines, at the end, to validate on
+    folds: int = 1  # above 1, a tagger for each fold is validated on that fold instead
+    ensemble: int = 1  # taggers for each fold, with different seeds
+    gold_share: float = 0.15  # of the examples at least, when a teacher labels the rest
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("averaging", "held_out", "gold_share"):
+            if not 0 <= getattr(self, name) < 1:
+                raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be from 0 to below 1")
+        for name in ("epochs", "steps", "batch_size", "learning_rate", "folds", "ensemble"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise UsageError(f"{name.replace('_', ' ')} is {value}: it must be more than 0")
+        if self.seed < 0:
+            raise UsageError(f"seed is {self.seed}: it must be at least 0")
