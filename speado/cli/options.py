@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from speado.errors import UsageError
+
 Model = Annotated[
     str | None,
     Option("--model", metavar="DIR", help="A model that `speado train experts` made. Default: the bundled one."),
@@ -22,7 +24,6 @@ References = Annotated[
     Option(
         "--references",
         metavar="PATH|URL",
-        envvar="SPEADO_REFERENCES",
         help="Punctuated texts to consult: a file, a folder, or the redis:// URL of an index from `speado index`.",
     ),
 ]
@@ -59,3 +60,9 @@ Address = Annotated[
 
 def expert_names(experts: str | None) -> tuple[str, ...]:
     return tuple(name.strip() for name in experts.split(",")) if experts else ()
+
+
+def existing(repunctuate: bool, upgrade: bool) -> Literal["keep", "replace", "upgrade"]:
+    if repunctuate and upgrade:
+        raise UsageError("Choose --repunctuate or --upgrade, not both")
+    return "replace" if repunctuate else "upgrade" if upgrade else "keep"

@@ -45,14 +45,12 @@ def punctuate(
     from speado.formats.document import ReadOptions
     from speado.pipeline.settings import Settings
 
-    if repunctuate and upgrade:
-        raise UsageError("Choose --repunctuate or --upgrade, not both")
     reading = ReadOptions(encoding, lines, column)
     settings = Settings(
         model=model,
         experts=options.expert_names(experts),
         references=references,
-        existing="replace" if repunctuate else "upgrade" if upgrade else "keep",
+        existing=options.existing(repunctuate, upgrade),
         marks=marks,
         quotes=quotes,
         words=words,

@@ -16,11 +16,20 @@ PRIVATE = "local"  # Ray's own word for a new cluster
 LONGEST_TEMPORARY_PATH = 20
 # Ray reads the token once in a process, so all the private clusters of a process share it.
 _TOKEN = secrets.token_hex(32)
-_QUIET = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: bind loopback, and seek no route to the outside
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
-}
+
+
+def quiet_environment(home: Path, token: str) -> dict[str, str]:
+    """The variables under which Ray binds loopback alone, contacts nobody and asks for a token."""
+    # Unless it finds this file in its home, Ray asks the clouds' metadata hosts where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: seek no route to the outside
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": token,
+    }
 
 
 def named_cluster(address: str | None) -> str | None:
@@ -63,25 +72,23 @@ def _private_cluster() -> Iterator[None]:
     from ray._private import ray_constants
 
     parent = tempfile.gettempdir() if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
+    home = str(Path.home())
     with (
         tempfile.TemporaryDirectory(prefix="speado-", dir=parent, ignore_cleanup_errors=True) as folder,
-        patch.dict(os.environ, _QUIET, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the same switch, which Ray read on import
+        patch.dict(os.environ, quiet_environment(Path(folder), _TOKEN)),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Ray read its variable on import
     ):
-        # Unless it finds this file in its home, Ray asks the clouds' metadata hosts where it is running.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
-        home = str(Path.home())
         try:
-            with patch.dict(os.environ, HOME=folder):
-                ray.init(
-                    PRIVATE,
-                    num_cpus=_allowed_cpus(),
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    runtime_env={"env_vars": {"HOME": home}},  # the workers need the user's caches and keys
-                    _temp_dir=folder,
-                    _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
-                )
+            ray.init(
+                PRIVATE,
+                num_cpus=_allowed_cpus(),
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": {"HOME": home}},  # the workers need the user's caches and keys
+                _temp_dir=folder,
+                _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
+            )
+            os.environ["HOME"] = home
             yield
         finally:
             ray.shutdown(wait_for_processes=True)

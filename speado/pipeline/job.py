@@ -20,6 +20,7 @@ from speado.pipeline.stages import Stage, stages_for
 from speado.pipeline.summary import Summary
 from speado.pipeline.units import cause_of
 from speado.pipeline.work import Work
+from speado.references.urls import with_password
 
 # This process is done with so little before Ray would have started.
 SMALL_JOB_BYTES = 150_000
@@ -85,11 +86,11 @@ def _is_path(location: str | None) -> bool:
 
 
 def _anchored(settings: Settings) -> Settings:
-    """A worker has another working directory."""
+    """A worker has another working directory and another environment."""
     model, references = (
         str(Location.of(str(it))) if _is_path(it) else it for it in (settings.model, settings.references)
     )
-    return replace(settings, model=model, references=references)
+    return replace(settings, model=model, references=references and with_password(references))
 
 
 def _must_be_seen(inputs: Sequence[str | Path], folder: OutputFolder, settings: Settings) -> list[Location]:
@@ -119,6 +120,11 @@ def _recorded(summary: Summary, folder: OutputFolder) -> Iterator[None]:
 
 
 def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary, progress: Progress) -> None:
+    from speado.pipeline.correcting import reapply
+
+    for note in reapply(folder):
+        summary.notes[note] = None
+        progress.say(note)
     tallies = folder.tallies()
     done = [source for source in sources if source.name in tallies and source.origin not in summary.failures]
     errors = [(source, *error) for source in done for error in tallies[source.name].errors]

@@ -98,11 +98,11 @@ class RayRunner:
             dataset = self._dataset(shares, schema, pools, hardware, sizer(window), tickets)
             tickets.put_nowait_batch([sizer(window)] * window)
             checked = time.monotonic()
-            with closing(iter(dataset.iter_internal_ref_bundles())) as bundles:  # type: ignore[type-var]
-                for bundle in bundles:
-                    for unit in (unit for block in ray.get(bundle.block_refs) for unit in _unpack(block)):
-                        yield unit
-                        tickets.put_nowait(sizer(window))
+            blocks: Any = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
+            with closing(blocks):  # which ends the actors
+                for unit in (unit for block in blocks for unit in _unpack(block)):
+                    yield unit
+                    tickets.put_nowait(sizer(window))
                     if time.monotonic() - checked > GROWTH_CHECK_SECONDS:
                         checked = time.monotonic()
                         if ray.cluster_resources().get("GPU", 0) > 1.2 * gpus_at_start:
