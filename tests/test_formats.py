@@ -74,6 +74,7 @@ def test_wrapped_text_is_read_across_its_lines(width, indent):
     [
         QUATRAINS,
         ["唐詩", *QUATRAINS, "右四首"],
+        ["唐詩", *("　　" + poem for poem in QUATRAINS), "右四首"],
         [
             line
             for title, poem in zip(["登樓", "靜夜思", "春曉", "江雪"], QUATRAINS, strict=True)

@@ -12,26 +12,27 @@ import pyarrow as pa
 
 from speado.errors import SpeadoError
 from speado.formats.document import Document, Format, Source
-from speado.formats.limits import MAX_COLUMNS, check_table
+from speado.formats.limits import HEADER_WITHIN, MAX_COLUMNS, check_table
 from speado.formats.lines import BOM, count_in, line_number
 from speado.formats.tables import find_column, no_such_column, table_document
-from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, encode, owners
+from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
 from speado.text.passages import Passages
 
 DELIMITERS = ",\t;|"
-HEADER_WITHIN = 20  # rows from the top, below any titles
 
 
 def read_delimited(text: str, format: Format, column: str | None) -> Document:
     if not text.strip(BOM + " \r\n"):
         return table_document(format, Passages.of([]), lambda marks: text.encode(), None)
     delimiter, names, number, start = _find_header(text, format, column)
+    check_table(text.count(delimiter) // len(names), len(names))
     cells = _Cells.of(text, delimiter, start)
-    surplus = np.flatnonzero((cells.columns >= len(names)) & (cells.spans.lengths > 0))
+    check_table(len(cells.rows.start), len(names))
+    surplus = Spans(np.minimum(cells.rows.start + len(names), cells.rows.end), cells.rows.end).indices()
+    surplus = surplus[cells.spans.lengths[surplus] > 0]
     if len(surplus):
         line = line_number(text, cells.spans.start[surplus[0]])
         raise SpeadoError(f"line {line} has more cells than the header: put quotes round a cell with {delimiter!r}")
-    check_table(cells.row_count, len(names))
 
     def others(other: int) -> pa.Array:
         passages, _, is_present = cells.column(other)
@@ -81,15 +82,15 @@ class _Cells:
     codes: Codes
     spans: Spans  # inside any quotes
     is_quoted: Flags
-    rows: Indices
-    columns: Indices
-    row_count: int
+    rows: Spans  # of cells
 
     @classmethod
     def of(cls, text: str, delimiter: str, start: int) -> "_Cells":
         codes = np.append(encode(text), np.uint32(0))
         found = (cell.regs for cell in _cell_pattern(delimiter).finditer(text, start))
-        groups = np.fromiter(((regs[0][0], regs[1][0], regs[3][0]) for regs in found), np.dtype((np.int64, 3)))
+        groups: np.ndarray = np.fromiter(
+            ((regs[0][0], regs[1][0], regs[3][0]) for regs in found), np.dtype((np.int64, 3))
+        )
         starts, is_quoted, ends = groups[:, 0], groups[:, 1] >= 0, groups[:, 2]
         if delimiter != "\t" and len(unclosed := starts[~is_quoted & (codes[starts] == ord('"'))]):
             line = line_number(text, unclosed[0])
@@ -101,21 +102,19 @@ class _Cells:
         quotes = np.flatnonzero(codes == ord('"'))
         starts[is_quoted] = quotes[np.searchsorted(quotes, starts[is_quoted])] + 1
         ends[is_quoted] = quotes[np.searchsorted(quotes, ends[is_quoted]) - 1]
-        bounds = np.flatnonzero(np.append(True, ends_row))
-        rows = owners(bounds)
-        columns = np.arange(len(rows)) - bounds[rows]
-        return cls(codes[:-1], Spans(starts, ends), is_quoted, rows, columns, len(bounds) - 1)
+        rows = Spans.between(np.flatnonzero(np.append(True, ends_row)))
+        return cls(codes[:-1], Spans(starts, ends), is_quoted, rows)
 
     def column(self, number: int) -> tuple[Passages, Spans, Flags]:
         """Its text in each row, where each code point stands, and which rows reach that far."""
-        chosen = np.flatnonzero(self.columns == number)
+        is_present = self.rows.lengths > number
+        chosen = self.rows.start[is_present] + number
         cells = Spans(self.spans.start[chosen], self.spans.end[chosen])
         positions = cells.indices()
         is_doubled = (self.codes[positions] == ord('"')) & np.repeat(self.is_quoted[chosen], cells.lengths)
         is_kept = ~is_doubled | (np.cumsum(is_doubled) % 2 == 1)
-        lengths, is_present = np.zeros(self.row_count, np.int64), np.zeros(self.row_count, bool)
-        lengths[self.rows[chosen]] = count_in(is_kept, Spans.between(bounds_of(cells.lengths)))
-        is_present[self.rows[chosen]] = True
+        lengths = np.zeros(len(is_present), np.int64)
+        lengths[is_present] = count_in(is_kept, Spans.between(bounds_of(cells.lengths)))
         spans = Spans(positions[is_kept], (positions + 1 + is_doubled)[is_kept])
-        passages = Passages(self.codes[spans.start], bounds_of(lengths), np.zeros(self.row_count, np.int8))
+        passages = Passages(self.codes[spans.start], bounds_of(lengths), np.zeros(len(lengths), np.int8))
         return passages, spans, is_present

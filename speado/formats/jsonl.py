@@ -10,7 +10,7 @@ import pyarrow as pa
 from speado.errors import SpeadoError
 from speado.formats.document import Document, Source
 from speado.formats.limits import MAX_NESTING, check_nesting, check_table
-from speado.formats.lines import any_of, line_number, lines_of
+from speado.formats.lines import any_of, covered, line_number, lines_of
 from speado.formats.tables import find_column, no_such_column, table_document
 from speado.text.arrays import Codes, Indices, Spans, encode, runs_of
 from speado.text.passages import Passages
@@ -45,11 +45,11 @@ def read_jsonl(text: str, column: str | None) -> Document:
     within = [_string_of(quoted, name, line) for line in sources]
     strings = Spans(*(np.array(within, np.int64).reshape(-1, 2) + np.array(starts, np.int64)[:, None]).T)
 
-    ends = np.arange(1, len(codes) + 1)
-    ends[escapes.start] = escapes.end
-    positions = strings.indices()
-    positions = positions[~Spans(escapes.start + 1, escapes.end).flags(len(codes))[positions]]
-    source = Source(codes, Spans(positions, ends[positions]))
+    is_tail = covered(Spans(escapes.start + 1, escapes.end), len(codes))
+    positions = np.flatnonzero(covered(strings, len(codes)) & ~is_tail)
+    ends, is_escape = positions + 1, codes[positions] == ord("\\")
+    ends[is_escape] = escapes.end[np.searchsorted(escapes.start, positions[is_escape])]
+    source = Source(codes, Spans(positions, ends))
 
     columns = pa.table({other: _array([row.get(other) for row in rows]) for other in names})
     skipped = sum(not isinstance(value, str) for value in values)

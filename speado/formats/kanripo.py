@@ -7,12 +7,12 @@ import numpy as np
 
 from speado.formats.columns import Columns
 from speado.formats.document import Document, Source
-from speado.formats.lines import SPACES, any_of, count_in, lines_of, spans_of, trim
+from speado.formats.lines import SPACES, any_of, count_in, covered, lines_of, spans_of, trim
 from speado.text.arrays import Codes, Flags, Indices, Spans, encode, runs_of
 from speado.text.characters import UNREADABLE
 from speado.text.passages import Kind, Passages
 
-SIGNATURE = re.compile(r"mode: ?mandoku|<(?:pb|md):[^<>\n]{1,80}>|¶\r?\n[^\n¶]*¶")
+SIGNATURE = re.compile(r"mode: ?mandoku|<(?:pb|md):[^<>\n]{1,80}>|¶[\r\n]|#\+PROPERTY: ")
 PAGE_BREAK = re.compile(r"<pb:([^<>\r\n]*)>")
 _NAME = r"[ \t]*:[A-Za-z][\w-]*:"
 _DRAWER = rf"{_NAME}[ \t]*\r?\n(?:(?!{_NAME}[ \t]*(?:\r?\n|\Z)).*\n)*+[ \t]*(?i::END:)"
@@ -29,18 +29,18 @@ MAX_NAME = 4
 def read_kanripo(text: str) -> Document:
     codes = encode(text)
     size, lines = len(codes), lines_of(codes)
-    not_text, stars = (_at_line_starts(pattern, text).flags(size) for pattern in (NOT_TEXT, STARS))
-    is_markup = not_text | stars | spans_of(MARKUP, text).flags(size)
+    not_text, stars = (covered(_at_line_starts(pattern, text), size) for pattern in (NOT_TEXT, STARS))
+    is_markup = not_text | stars | covered(spans_of(MARKUP, text), size)
 
     missing = spans_of(MISSING_CHARACTER, text)
     read, ends = codes.copy(), np.arange(1, size + 1)
     read[missing.start], ends[missing.start] = UNREADABLE, missing.end
-    is_hidden = is_markup | any_of(codes, "¶\r\n\ufeff") | Spans(missing.start + 1, missing.end).flags(size)
+    is_hidden = is_markup | any_of(codes, "¶\r\n\ufeff") | covered(Spans(missing.start + 1, missing.end), size)
 
     notes = _Notes.of(read, is_hidden)
     is_space = any_of(read, SPACES) & ~is_hidden
     body = trim(lines, is_hidden | is_space)
-    is_text = body.flags(size) & ~is_hidden & ~notes.is_syntax
+    is_text = covered(body, size) & ~is_hidden & ~notes.is_syntax
     # A line of markup alone is no column, but an empty line is a blank one.
     is_column = (body.lengths > 0) | (count_in(is_markup, lines) == 0)
     lines, body = (Spans(spans.start[is_column], spans.end[is_column]) for spans in (lines, body))
@@ -96,7 +96,7 @@ class _Notes:
         found = np.flatnonzero(is_parenthesis)
         is_pair = (codes[found[:-1]] == ord("(")) & (codes[found[1:]] == ord(")"))
         spans = Spans(found[:-1][is_pair], found[1:][is_pair] + 1)
-        is_inside = spans.flags(len(codes))
+        is_inside = covered(spans, len(codes))
         is_slash = is_inside & (codes == ord("/")) & ~is_hidden
         return cls(spans, np.flatnonzero(is_slash), is_inside, is_parenthesis | is_slash)
 

@@ -26,6 +26,12 @@ def spans_of(pattern: re.Pattern[str], text: str) -> Spans:
     return Spans(*np.array([match.span() for match in pattern.finditer(text)], np.int64).reshape(-1, 2).T)
 
 
+def covered(spans: Spans, size: int) -> Flags:
+    """`Spans.flags` for spans in order, in a byte of memory for each code point."""
+    edges = np.concatenate([[0], np.column_stack(spans).ravel(), [size]])
+    return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
+
+
 def any_of(codes: Codes, symbols: str) -> Flags:
     table = np.zeros(0x110000, bool)
     table[list(map(ord, symbols))] = True

@@ -11,7 +11,8 @@ from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
 
-MIN_WIDTH, MIN_FULL_LINES = 8, 3
+MIN_WIDTH, MIN_FULL_LINES, MAX_TITLES = 8, 3, 4
+METRES = np.array([4, 5, 7])
 LINE_END_MARKS = "，。、；：？！”’」』,.;:?!"
 
 
@@ -67,9 +68,10 @@ class _Layout:
     def has_margin(self) -> bool:
         """Whether the lines end at one width too often for chance."""
         full, lines = self.is_full.sum(), np.count_nonzero(self.lengths)
-        longer = np.count_nonzero(~self.is_full & (self.lengths > self.width))
+        below_titles = min(np.argmax(self.is_full), MAX_TITLES)
+        longer = np.count_nonzero((~self.is_full & (self.lengths > self.width))[below_titles:])
         just_short = np.count_nonzero(~self.is_full & (self.lengths == self.width - 1))
-        return self.width >= MIN_WIDTH and full >= max(MIN_FULL_LINES, 0.25 * lines, 10 * longer, 3 * just_short)
+        return self.width >= MIN_WIDTH and full >= max(MIN_FULL_LINES, 0.1 * lines, 10 * longer, 3 * just_short)
 
     def looks_wrapped(self) -> bool:
         """Whether the margin is that of wrapped prose, and not of rows, sentences or verses of one length."""
@@ -81,12 +83,15 @@ class _Layout:
         is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)
         if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7 or not is_remainder.any():
             return False
-        reads_as_prose = is_prose(self.codes, Spans.between(np.array([0, len(self.codes)])))[0]
-        fits_no_metre = all(self.width % feet for feet in (4, 5, 7))
-        # Titles between poems look like remainders, but they are all short and a poem comes last.
-        ends_anywhere = len(np.unique(self.lengths[is_remainder])) >= 0.8 * self.width
-        ends_in_remainder = is_remainder[np.flatnonzero(self.lengths)[-1]]
-        return sum(map(bool, (reads_as_prose, fits_no_metre, ends_anywhere or ends_in_remainder))) >= 2
+        remainders = self.lengths[is_remainder]
+        signs = (
+            is_prose(self.codes, Spans.between(np.array([0, len(self.codes)])))[0],
+            (usual_length(full.lengths) % METRES).all(),
+            # Titles between poems look like remainders, but they are short, and a poem comes last.
+            is_remainder[np.flatnonzero(self.is_full)[-1] :].any(),
+            len(np.unique(remainders[remainders > self.width / 2])) >= 5 and np.median(remainders) > self.width / 3,
+        )
+        return sum(map(bool, signs)) >= 2
 
     def runs_on(self) -> Flags:
         """For each line, whether its paragraph goes on in the next."""

@@ -10,7 +10,7 @@ from speado.errors import SpeadoError
 from speado.formats import kanripo
 from speado.formats.decoding import COMPRESSIONS, SAMPLE, compression_of, decode_text
 from speado.formats.document import Document, Format, ReadOptions
-from speado.formats.limits import check_size
+from speado.formats.limits import HEADER_WITHIN, check_lines, check_size
 from speado.formats.lines import any_of
 from speado.formats.plain import read_plain
 from speado.text.symbols import is_han
@@ -69,6 +69,7 @@ def _read(suffix: str, content: bytes, options: ReadOptions) -> Document:
 
         return read_parquet(content, options.column)
     text, encoding = decode_text(content, options.encoding)
+    check_lines(text)
     document = _read_text(SUFFIXES.get(suffix) or _recognise(text[:SAMPLE], options), text, options)
     if encoding == "utf-8" or options.encoding:
         return document
@@ -83,10 +84,10 @@ def _recognise(head: str, options: ReadOptions) -> Format:
         return "jsonl"
     if kanripo.SIGNATURE.search(head):
         return "kanripo"
-    first_line = head.partition("\n")[0]
-    header = {cell.strip('\ufeff" \r').casefold() for cell in DELIMITERS.split(first_line)}
-    if (options.column or "text").casefold() in header and (options.column or len(header) > 1):
-        return "tsv" if "\t" in first_line else "csv"
+    for line in head.splitlines()[: HEADER_WITHIN if options.column else 1]:
+        header = {cell.strip('\ufeff" ').casefold() for cell in DELIMITERS.split(line)}
+        if (options.column or "text").casefold() in header and (options.column or len(header) > 1):
+            return "tsv" if "\t" in line else "csv"
     return "plain"
 
 
