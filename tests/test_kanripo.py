@@ -93,10 +93,16 @@ def test_headings_bylines_and_contents():
     assert texts(book(*columns, FULL, FULL, "利吾身"), "heading") == headings
 
 
+def test_a_byline_that_fills_its_column():
+    headings = ["前漢書卷一上", "唐正議大夫行祕書少監琅邪縣開國子顏師古注", "高帝紀第一上"]
+    columns = ["　" * indent + text for indent, text in zip((1, 2, 1), headings, strict=True)]
+    assert texts(book(*columns, FULL, FULL, "利吾身"), "heading") == headings
+
+
 def test_short_text_is_no_heading():
     entry = ["周易注六卷", "　　" + FULL[:19], "　　" + FULL[:19], "　　" + FULL[:9], "楚辭考異一卷", "　　洪興祖撰"]
     document = book(*entry, *entry, FULL, FULL, FULL, "夏四月", "事見卷三", "諸行無常　是生滅法　生滅滅已")
-    assert texts(document, "heading") == []
+    assert texts(document, "heading") == 2 * ["周易注六卷", "楚辭考異一卷"]
     couplets = ["　　　白日依山盡黃河入海流", "　　　欲窮千里目更上一層樓"]
     assert texts(book(FULL, "其詩", *couplets, FULL, FULL, "詩云", couplets[0], FULL, "終"), "heading") == []
 

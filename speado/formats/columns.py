@@ -1,12 +1,12 @@
 """Paragraphs and headings from the layout of the columns of a block-printed book.
 
-Two paragraphs that are run together still get a stop between them, and a heading that is taken for text
-rarely gets a mark. The opposite mistakes are worse, so in doubt a column runs on and is text.
+Two paragraphs that are run together still get a stop between them, and stray marks on a heading are easy to see.
+Text that is left bare or cut in two is worse, so in doubt a column runs on and is text.
 """
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -23,6 +23,7 @@ PAUSES = "，、：；"
 
 _NUMBER = "[一二三四五六七八九十百千廿卅上中下首末之]"
 TITLE = re.compile(rf"^欽定四庫全書|(?:[卷巻]第?|第){_NUMBER}+(?:[考攷][證証]|目[錄録])?$")
+CATALOGUE_ENTRY = re.compile(rf"^[^有凡共].*{_NUMBER}[卷巻]$")
 BYLINE = re.compile("[撰注註疏編輯著纂]$")
 SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
 GAP = re.compile(f"([{SPACES}]+)")
@@ -68,12 +69,14 @@ class Columns:
         """The paragraph of each column, and which paragraphs are headings."""
         if not self.texts:
             return np.zeros(0, np.int64), np.zeros(0, bool)
+        is_title = self.widths < SIKU_WIDTH - SLACK
+        is_title[is_title] = [_is_title(text) for text in compress(self.texts, is_title)]
         is_listing = np.array([("\u3000" in text or " " in text) and _is_listing(text) for text in self.texts])
         width = _usual_width(self.widths[~is_listing])
-        paragraph = bounds_of(~self._runs_on(width, is_listing | self.is_starred))[:-1]
+        paragraph = bounds_of(~self._runs_on(width, is_listing | self.is_starred, is_title))[:-1]
         return paragraph, self._headings(runs_of(paragraph), width, is_listing)
 
-    def _runs_on(self, width: int, stands_alone: Flags) -> Flags:
+    def _runs_on(self, width: int, stands_alone: Flags, is_title: Flags) -> Flags:
         """For each column, whether its paragraph goes on in the next."""
         widths, has_text = self.widths, self.widths > 0
         step = np.append(np.diff(self.indents), 0)
@@ -83,10 +86,10 @@ class Columns:
         is_full |= is_nearly_full & self.ends_in_note & _next(self.starts_in_note)
 
         level = may_join & (step == 0) & ~_next(stands_alone & (widths > width / 2))
-        level &= is_full | (is_nearly_full & ~self._ends_poem(level & is_full))
+        level &= is_full | (is_nearly_full & ~_next(is_title) & ~self._ends_poem(level & is_full))
         # A paragraph changes its indent only after its first column. That may look like a later one,
         # after a paragraph that filled its last, but then the same step is a habit of the file.
-        hangs = may_join & (step != 0) & (np.abs(step) <= MAX_HANGING_INDENT) & ~_next(stands_alone)
+        hangs = may_join & (step != 0) & (np.abs(step) <= MAX_HANGING_INDENT) & ~_next(stands_alone | is_title)
         _, kind = np.unique(self.indents + 1j * step, return_inverse=True)
         is_wide = hangs & (widths > width / 2)
         is_habit = np.bincount(kind, is_wide & is_full) > 0.6 * np.bincount(kind, is_wide) + 1
@@ -117,7 +120,7 @@ class Columns:
         texts, indents = [text for text in texts if text], self.indents[bounds[written]]
         lengths = np.array(list(map(len, texts)), np.int64)
         is_long = lengths + indents >= width - 1
-        may_be_byline = (np.cumsum(is_long) == 0) & (np.arange(len(texts)) < BYLINE_WITHIN) & (indents >= 2)
+        may_be_byline = (np.cumsum(_previous(is_long)) == 0) & (np.arange(len(texts)) < BYLINE_WITHIN) & (indents >= 2)
 
         # An indent at which much running text begins is that of a commentary, and several lines at one are verse.
         is_commentary = np.bincount(indents, lengths > 2 * width) >= 0.15 * np.bincount(indents)
@@ -125,18 +128,24 @@ class Columns:
         is_verse = (is_level | _previous(is_level)) & (lengths > 4)
         is_quoted = _previous(np.array([text.endswith(("曰", "云")) for text in texts], bool))
         is_deep = (indents >= 2) & ~is_commentary[indents] & ~is_verse & ~is_quoted
-        is_over_text = _next(is_long) & (np.diff(indents, append=0) < 0)
+        step = np.diff(indents, append=0)
+        is_over_text = _next(is_long) & (step < 0)
 
         found = np.append(is_heading[written], True)
-        for this in np.flatnonzero(lengths + indents <= width)[::-1].tolist():
+        for this in np.flatnonzero(lengths + indents <= width + SLACK * may_be_byline)[::-1].tolist():
             text = texts[this]
             found[this] |= not SENTENCE.search(text) and bool(
                 TITLE.search(text)
                 or (may_be_byline[this] and BYLINE.search(text))
+                or ((step[this] > 0 or (step[this] == 0 and found[this + 1])) and CATALOGUE_ENTRY.match(text))
                 or (is_deep[this] and (is_over_text[this] or found[this + 1]))
             )
         is_heading[written] = found[:-1]
         return is_heading
+
+
+def _is_title(text: str) -> bool:
+    return bool(TITLE.search(text)) and not SENTENCE.search(text)
 
 
 def _is_listing(text: str) -> bool:
@@ -160,8 +169,8 @@ def _in_even_stretch(widths: Indices) -> Flags:
 
 
 def _next(flags: Flags) -> Flags:
-    return np.append(flags[1:], False)
+    return np.append(flags, False)[1:]
 
 
 def _previous(flags: Flags) -> Flags:
-    return np.append(False, flags[:-1])
+    return np.append(False, flags)[:-1]
