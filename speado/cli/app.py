@@ -4,9 +4,13 @@ import sys
 
 import typer
 
+from speado.cli.apply import apply
 from speado.cli.evaluate import evaluate
 from speado.cli.index import index
 from speado.cli.punctuate import punctuate
+from speado.cli.review import review
+from speado.cli.strip import strip
+from speado.cli.train import backbone, experts
 from speado.errors import SpeadoError, UsageError
 
 app = typer.Typer(
@@ -20,8 +24,13 @@ train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=Tru
 
 
 app.command()(punctuate)
+app.command()(review)
+app.command()(apply)
+app.command()(strip)
 app.command()(index)
 app.command()(evaluate)
+train.command()(experts)
+train.command()(backbone)
 app.add_typer(train, name="train")
 
 

@@ -1,6 +1,6 @@
 """Aligns chunks onto a text, outward from the shingles that they share, and keeps the best for each character.
 
-An alignment scores a point for each equal character, less the cost of its edits.
+An alignment scores a point for each equal character but □, less the cost of its edits.
 """
 
 import numpy as np
@@ -10,13 +10,13 @@ from speado.references.chunks import Chunks
 from speado.references.matches import Matches
 from speado.references.sketches import SHINGLE
 from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, runs_of
+from speado.text.characters import UNREADABLE
 from speado.text.compiled import compiled
 from speado.text.folding import fold
 from speado.text.marks import NO_LABEL, ends_sentence, spell
 
-# The score that rules out chance: for a stretch of a paragraph, and for one that is a whole paragraph or chunk.
-# A whole paragraph that is also a whole chunk needs no more than its shingle.
-LEAST_SCORE, LEAST_WHOLE_SCORE = 16, 10
+# The score that rules out chance: for any stretch, for all of a paragraph or of a chunk, and for all of both.
+LEAST_SCORES = (16, 10, 3)
 LONGEST_EDIT = 12  # characters that either text may skip at once
 LONGEST_SUBSTITUTION = 3  # differing characters that still lend their labels: glyphs, or a transposition
 GREATEST_LOSS = 12  # an alignment that falls so far below its best score ends there
@@ -73,7 +73,7 @@ def _align(
 
         ends_paragraph, ends_chunk = end == last, trial[end - 1] == chunk_end - 1
         is_paragraph, is_chunk = ends_paragraph and start == first, ends_chunk and trial[start] == chunk_start
-        if not (is_paragraph and is_chunk) and score < (LEAST_WHOLE_SCORE if is_paragraph or is_chunk else LEAST_SCORE):
+        if score < LEAST_SCORES[int(is_paragraph) + int(is_chunk)]:
             continue
         for i in range(start, end):
             if score * weights[hit] > merit[i]:
@@ -89,12 +89,12 @@ def _align(
 @register_jitable
 def _seed(paragraph: Codes, chunk: Codes, at: int) -> int:
     """Where the chunk has the shingle `at`. Of several places, the one around which most agrees."""
-    seed, longest = _NOWHERE, 0
-    for j in range(len(chunk) - SHINGLE + 1):
+    seed, longest, shingle = _NOWHERE, 0, min(SHINGLE, len(paragraph))
+    for j in range(len(chunk) - shingle + 1):
         if chunk[j] == paragraph[at]:
             ahead = _agreeing(paragraph, chunk, at, j, 1, min(len(paragraph) - at, len(chunk) - j))
             length = ahead + _agreeing(paragraph, chunk, at - 1, j - 1, -1, min(at, j))
-            if ahead >= SHINGLE and length > longest:
+            if ahead >= shingle and length > longest:
                 seed, longest = j, length
     return seed
 
@@ -112,10 +112,10 @@ def _extend(
             break
         for offset in range(here):
             trial[i + step * offset] = j + step * offset if here == there <= LONGEST_SUBSTITUTION else _NOWHERE
-        score += 1 if is_equal else -1 - (here + there) // 4
+        score += int(text[i] != UNREADABLE) if is_equal else -1 - (here + there) // 4
         i, j, left, other_left = i + step * here, j + step * there, left - here, other_left - there
         gone += here
-        if score > best or (min(left, other_left) == 0 and score >= best - 2):
+        if score > best or (is_equal and score == best) or (min(left, other_left) == 0 and score >= best - 2):
             best, reach = score, gone
     return best, reach
 

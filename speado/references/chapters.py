@@ -1,8 +1,9 @@
 """Punctuated text, to index or to train on: files in any format, corpus tables and a job's output folder."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, groupby, pairwise
 from pathlib import Path, PurePosixPath
@@ -70,14 +71,14 @@ def read_chapters(paths: Iterable[str | Path], options: ReadOptions | None = Non
     """The chapters of local files and folders, a file at a time."""
     for path in paths:
         files = [found.path.as_posix() for found in list_inputs([path])]
-        for name in without_mirrors(files):
+        for name in without_mirrors(files, os.path.isfile):
             yield from chapters_of(name, read_file(name, options), options)
 
 
-def without_mirrors(files: list[str]) -> list[str]:
+def without_mirrors(files: list[str], is_file: Callable[[str], bool]) -> list[str]:
     """Leaves out a job's `files/`, which repeat what its `parquet/` holds."""
     jobs = {name.rpartition("/parquet/")[0] for name in files if "/parquet/" in name and name.endswith(".parquet")}
-    mirrors = tuple(f"{job}/files/" for job in jobs)
+    mirrors = tuple(f"{job}/files/" for job in jobs if is_file(f"{job}/summary.json"))
     return [name for name in files if not name.startswith(mirrors)]
 
 
@@ -122,7 +123,7 @@ def in_parts(items: Iterable, size: int) -> Iterator[list]:
 
 
 def _stem(name: str) -> str:
-    path = PurePosixPath(name)
+    path = PurePosixPath(name.encode(errors="replace").decode())  # a file's name need not be Unicode
     return PurePosixPath(path.stem).stem if path.suffix.lower() in COMPRESSIONS else path.stem
 
 

@@ -31,10 +31,11 @@ class Sketch(NamedTuple):
 
 
 def sketch(folded: Codes, bounds: Indices) -> Sketch:
-    """Sketches each run of folded characters. One that is shorter than a window is a window."""
+    """Sketches each run of folded characters. One that is shorter than a window, or than a shingle, counts as one."""
     multipliers, increments = _permutations()
-    values = _mix(_shingle_hashes(folded))[:, None] * multipliers + increments
-    is_minimum = _minima(values, bounds[:-1], bounds[1:] - SHINGLE + 1, WINDOW - SHINGLE + 1)
+    values = _mix(_shingle_hashes(folded, bounds))[:, None] * multipliers + increments
+    starts = bounds[:-1]
+    is_minimum = _minima(values, starts, np.maximum(bounds[1:] - SHINGLE, starts) + 1, WINDOW - SHINGLE + 1)
     return Sketch(values[is_minimum], np.nonzero(is_minimum)[0])
 
 
@@ -53,12 +54,13 @@ def _permutations() -> Hashes:
     return MinHash(num_perm=BANDS, seed=SEED, scheme=SCHEME).permutations
 
 
-def _shingle_hashes(folded: Codes) -> Hashes:
-    count = max(len(folded) - SHINGLE + 1, 0)
-    hashes = np.zeros(count, np.uint64)
+def _shingle_hashes(folded: Codes, bounds: Indices) -> Hashes:
+    """Of the shingle that begins at each character, filled with zeros past the end of its run."""
+    left = np.repeat(bounds[1:], np.diff(bounds)) - np.arange(len(folded))
+    padded, hashes = np.pad(folded, (0, SHINGLE)), np.zeros(len(folded), np.uint64)
     for offset in range(SHINGLE):
         hashes *= np.uint64(RADIX)
-        hashes += folded[offset : offset + count]
+        hashes += padded[offset : offset + len(folded)] * (left > offset)
     return hashes
 
 
