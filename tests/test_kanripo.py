@@ -93,6 +93,11 @@ def test_headings_bylines_and_contents():
     assert texts(book(*columns, FULL, FULL, "利吾身"), "heading") == headings
 
 
+def test_spaces_in_running_text_make_no_heading():
+    columns = [FULL, FULL, FULL[:8] + "　" * 6 + FULL[:7], "上下交征　　而國危", "舉進士第一"]
+    assert texts(book(*columns), "main") == ["".join(columns[:4]), columns[4]]
+
+
 def test_a_byline_that_fills_its_column():
     headings = ["前漢書卷一上", "唐正議大夫行祕書少監琅邪縣開國子顏師古注", "高帝紀第一上"]
     columns = ["　" * indent + text for indent, text in zip((1, 2, 1), headings, strict=True)]

@@ -21,9 +21,12 @@ MAX_HANGING_INDENT = 2
 FINAL_PARTICLES = "也矣焉哉乎耳爾歟耶邪云。？！”」"
 PAUSES = "，、：；"
 
-_NUMBER = "[一二三四五六七八九十百千廿卅上中下首末之]"
-TITLE = re.compile(rf"^欽定四庫全書|(?:[卷巻]第?|第){_NUMBER}+(?:[考攷][證証]|目[錄録])?$")
-CATALOGUE_ENTRY = re.compile(rf"^[^有凡共].*{_NUMBER}[卷巻]$")
+_NUMBER = "[一二三四五六七八九十百千廿卅]"
+TITLE = re.compile(
+    rf"^欽定四庫全書|(?:[卷巻]之?[上中下首末]|(?:[卷巻][第之]?|(?<![為爲士及])第){_NUMBER})"
+    rf"(?:{_NUMBER}|[之上中下])*(?:[考攷][證証]|目[錄録])?$"
+)
+CATALOGUE_ENTRY = re.compile(rf"[^有凡共].*{_NUMBER}[卷巻]$")
 BYLINE = re.compile("[撰注註疏編輯著纂]$")
 SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
 GAP = re.compile(f"([{SPACES}]+)")
@@ -73,8 +76,15 @@ class Columns:
         is_title[is_title] = [_is_title(text) for text in compress(self.texts, is_title)]
         is_listing = np.array([("\u3000" in text or " " in text) and _is_listing(text) for text in self.texts])
         width = _usual_width(self.widths[~is_listing])
+        is_listing &= ~self._in_running_text(width, is_listing)
         paragraph = bounds_of(~self._runs_on(width, is_listing | self.is_starred, is_title))[:-1]
         return paragraph, self._headings(runs_of(paragraph), width, is_listing)
+
+    def _in_running_text(self, width: int, is_listing: Flags) -> Flags:
+        """The columns that carry on from a full one of text. Their spaces are lacunae, or part two stanzas."""
+        is_full = self.widths >= width
+        stretch = np.cumsum(~_previous(is_full) | (np.diff(self.indents, prepend=0) != 0))
+        return np.maximum.accumulate(stretch * (is_full & ~is_listing)) == stretch
 
     def _runs_on(self, width: int, stands_alone: Flags, is_title: Flags) -> Flags:
         """For each column, whether its paragraph goes on in the next."""
@@ -85,12 +95,12 @@ class Columns:
         is_nearly_full = (widths >= width - SLACK) & (self.ends_in_note | ~np.isin(self.last, encode(FINAL_PARTICLES)))
         is_full |= is_nearly_full & self.ends_in_note & _next(self.starts_in_note)
 
-        level = may_join & (step == 0) & ~_next(stands_alone & (widths > width / 2))
+        level = may_join & (step == 0) & ~_next(stands_alone)
         level &= is_full | (is_nearly_full & ~_next(is_title) & ~self._ends_poem(level & is_full))
         # A paragraph changes its indent only after its first column. That may look like a later one,
         # after a paragraph that filled its last, but then the same step is a habit of the file.
         hangs = may_join & (step != 0) & (np.abs(step) <= MAX_HANGING_INDENT) & ~_next(stands_alone | is_title)
-        _, kind = np.unique(self.indents + 1j * step, return_inverse=True)
+        kind = self.indents * (2 * MAX_HANGING_INDENT + 1) + (step + MAX_HANGING_INDENT) * hangs
         is_wide = hangs & (widths > width / 2)
         is_habit = np.bincount(kind, is_wide & is_full) > 0.6 * np.bincount(kind, is_wide) + 1
         hangs &= (is_habit[kind] & (widths >= width - 1)) | (is_full & ~_previous(level | (hangs & is_full)))
@@ -115,7 +125,7 @@ class Columns:
 
     def _headings(self, bounds: Indices, width: int, is_listing: Flags) -> Flags:
         texts = ["".join(self.texts[first:last]).strip() for first, last in pairwise(bounds.tolist())]
-        is_heading = (self.is_starred | is_listing)[bounds[:-1]]
+        is_heading = self.is_starred[bounds[:-1]]
         written = np.flatnonzero(list(map(len, texts)))
         texts, indents = [text for text in texts if text], self.indents[bounds[written]]
         lengths = np.array(list(map(len, texts)), np.int64)
@@ -131,7 +141,7 @@ class Columns:
         step = np.diff(indents, append=0)
         is_over_text = _next(is_long) & (step < 0)
 
-        found = np.append(is_heading[written], True)
+        found = np.append(is_heading[written] | (is_listing[bounds[written]] & (lengths <= width + SLACK)), True)
         for this in np.flatnonzero(lengths + indents <= width + SLACK * may_be_byline)[::-1].tolist():
             text = texts[this]
             found[this] |= not SENTENCE.search(text) and bool(

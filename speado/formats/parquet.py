@@ -5,12 +5,12 @@ import pyarrow.parquet as pq
 
 from speado.errors import SpeadoError
 from speado.formats.document import Document
-from speado.formats.limits import check_size, check_table
+from speado.formats.limits import MAX_BYTES, check_size, check_table
 from speado.formats.tables import find_column, no_such_column, table_document
 from speado.text.passages import Marks, Passages
 
 TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
-ROWS_AT_A_TIME = 256
+MAX_BATCH_ROWS = 4096
 
 
 def read_parquet(content: bytes, column: str | None) -> Document:
@@ -44,9 +44,11 @@ def _read_table(content: bytes) -> pa.Table:
     """Reads a little at a time, because a small file can unpack to any size."""
     file = pq.ParquetFile(pa.BufferReader(content))
     check_table(file.metadata.num_rows, file.metadata.num_columns)
-    check_size(sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)), "unpacked, it")
+    groups = [file.metadata.row_group(number).total_byte_size for number in range(file.num_row_groups)]
+    check_size(sum(groups), "unpacked, it")
     batches, size = [], 0
-    for batch in file.iter_batches(ROWS_AT_A_TIME, use_threads=False):
+    # Every row may repeat a dictionary's value that is as large as its whole group.
+    for batch in file.iter_batches(min(8 * MAX_BYTES // max([1, *groups]), MAX_BATCH_ROWS), use_threads=False):
         batches.append(batch)
         size += batch.nbytes
         check_size(size, "unpacked, it")
