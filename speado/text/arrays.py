@@ -24,7 +24,7 @@ def decode(codes: Codes) -> str:
     return codes.astype(np.uint32, copy=False).tobytes().decode("utf-32-le", "surrogatepass")
 
 
-def bounds_of(lengths: NDArray[np.integer] | list[int]) -> Indices:
+def bounds_of(lengths: NDArray[np.integer] | Flags | list[int]) -> Indices:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]).astype(np.int64)
 
 
