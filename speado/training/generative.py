@@ -20,7 +20,7 @@ from speado.text.marks import MARKS
 from speado.training.editions import training_references
 from speado.training.loop import to_device
 from speado.training.task import Batch, Task
-from speado.training.views import _parse as parse
+from speado.training.views import parse
 
 # What the paper states, as settings of `Config`. Its β1, β2 and λ are the defaults of every run.
 PAPER = {"learning_rate": 1e-5, "batch_size": 2}

@@ -5,8 +5,8 @@ import numpy as np
 from speado.experts.generative.tokens import Bytes, Tokens, utf8
 from speado.text.arrays import Floats, Indices, Labels, bounds_of, encode
 from speado.text.characters import Characters
-from speado.text.decoding import RAREST_MOVE, STOP_THRESHOLD
-from speado.text.marks import MARKS, OPENERS, STOP
+from speado.text.decoding import PAIR_BONUS, RAREST_MOVE, STOP_THRESHOLD
+from speado.text.marks import MARKS, OPENERS, OPENS, STOP
 from speado.text.passages import Passages
 from speado.text.placing import BITS, MASKS
 
@@ -39,7 +39,9 @@ def candidates(tokens: Tokens, ranked: Indices, chances: Floats) -> tuple[Labels
     probabilities = np.zeros(all_labels.shape, np.float32)
     all_labels[characters[kept], columns[kept]] = labels[kept]
     probabilities[characters[kept], columns[kept]] = totals[kept]
-    most_doubt = np.where(text.labels & STOP > 0, 0.5, STOP_THRESHOLD) - MARGIN
+    most_doubt = np.where(text.labels & STOP > 0, 0.5, STOP_THRESHOLD)
+    adds_pair = (all_labels & ~text.labels[:, None] >= 1 << OPENS).any(1)
+    most_doubt = np.where(adds_pair, np.minimum(most_doubt, 1 / (1 + np.exp(PAIR_BONUS))), most_doubt) - MARGIN
     probabilities *= (most_doubt / np.maximum(probabilities.sum(1), most_doubt))[:, None]
     probabilities[:, 0] = 1 - probabilities.sum(1)
     return all_labels, probabilities

@@ -57,16 +57,22 @@ class Round(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def _guess(trie: Trie, drafts: Drafts, state: Indices, found: Indices, count: int) -> int:
+def _guess(trie: Trie, rules: Grammar, drafts: Drafts, state: Indices, found: Indices, count: int) -> int:
     """The option that follows the draft furthest, up to its next cut. That brings the two back in step.
 
     Drafted marks that cannot come now, because the LLM wrote others or never opened the pair, are passed over.
     """
-    written = bytes_in(state[2])
-    for first in range(drafts.gaps[state[0]] + written, drafts.starts[state[0]] + written + 1, MARK_BYTES):
-        best, node, at = -1, 0, first
-        while drafts.data[at] >= 0x80 and (at == first or not drafts.is_cut[at]):
-            node, at = trie.children[node, drafts.data[at] & 0x7F], at + 1
+    data, source = drafts.data, drafts.starts[state[0]]
+    for start in range(drafts.gaps[state[0]], source + 1, MARK_BYTES):
+        symbol = np.int64(data[start]) | np.int64(data[start + 1]) << 8 | np.int64(data[start + 2]) << 16
+        if start < source and rules.added[state[1], (rules.marks == symbol).argmax()] < 0:
+            continue
+        if symbol & (1 << 8 * bytes_in(state[2])) - 1 != state[2]:
+            continue
+        best, node = -1, 0
+        first = at = start + bytes_in(state[2])
+        while data[at] >= 0x80 and (at == first or not drafts.is_cut[at]):
+            node, at = trie.children[node, data[at] & 0x7F], at + 1
             if node == 0:
                 break
             row = find(trie.tokens[node], found, count)
@@ -105,7 +111,7 @@ def plan(
                 allowed = np.concatenate((allowed, allowed))
             for option in range(count):
                 allowed[used + option] = found[option, 0]
-            guess = _guess(trie, drafts, passed[size], found, count)
+            guess = _guess(trie, rules, drafts, passed[size], found, count)
             size += 1
             allowed_bounds[size] = used + count
             if guess < 0 or drafts.risks[found[guess, 1]] - drafts.risks[states[row, 0]] > most_risk:

@@ -2,6 +2,7 @@
 
 from functools import cache, cached_property
 from importlib.util import find_spec
+from threading import Lock
 
 import numpy as np
 import torch
@@ -29,6 +30,8 @@ SMALLEST_WINDOW = 4
 MOST_TOKENS_A_CHARACTER = 25
 # How likely the LLM is to follow a reference, at one of its marks.
 REFERENCE_CHANCE = 0.95
+# Stages may run in threads, and their engines share a base, the drafter and the GPU's free memory.
+_ENGINE_LOCK = Lock()
 
 
 def uses_vllm(runtime: Runtime) -> bool:
@@ -121,7 +124,9 @@ class _Reading:
         is_done = room >= least
         if is_done.any():
             fitting = [prompt for prompt, fits in zip(prompts, is_done, strict=True) if fits]
-            answers = self.expert.engine.answer(self._requests(_some(seen, is_done), fitting, limits[is_done]))
+            requests = self._requests(_some(seen, is_done), fitting, limits[is_done])
+            with _ENGINE_LOCK:
+                answers = self.expert.engine.answer(requests)
             is_whole = answers.ranked[answers.steps.end - 1, 0] == tokens.trie.end
             is_done[is_done] = is_whole
         if not is_done.any():

@@ -69,7 +69,7 @@ class PackedModel:
         """Copies the first `length` positions of some rows over others."""
         source, target = torch.as_tensor(np.stack([sources, targets]), device=self.device)
         for layer in self._cache[..., :length, :]:
-            layer.index_copy_(1, target, layer.index_select(1, source))
+            layer[:, target] = layer[:, source]
 
     def read(self, tokens: Indices, bounds: Indices, first_row: int, starts: Indices) -> Tensor:
         """The last hidden state at each token. Consecutive rows each get a run of tokens, from their `starts` on."""

@@ -1,6 +1,6 @@
 """The transformers engine: continuous batching, in which each pass verifies a stretch of every row's draft."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -48,12 +48,18 @@ class TransformersEngine:
         lengths = np.array([len(prompt) for prompt in requests.prompts])
         longest = int((lengths + requests.limits).max())
         capacity = min(self.pace.rows, len(lengths), self._cache_bytes() // self.model.cache_bytes_per_token // longest)
-        self.model.reserve(max(capacity, 1), longest)
-        try:
-            return self._decode(requests, lengths, max(capacity, 1))
-        finally:
-            self.model.reserve(0, 0)
-            torch.cuda.empty_cache()  # for the other experts
+        while True:
+            try:
+                self.model.reserve(max(capacity, 1), longest)
+                return self._decode(requests, lengths, max(capacity, 1))
+            except torch.OutOfMemoryError:
+                if capacity <= 1:
+                    raise
+                capacity //= 2
+                self.pace = replace(self.pace, rows=capacity, prompt_tokens=max(self.pace.prompt_tokens // 2, 1))
+            finally:
+                self.model.reserve(0, 0)
+                torch.cuda.empty_cache()  # for the other experts
 
     def _cache_bytes(self) -> int:
         if self.model.device.type != "cuda":

@@ -23,7 +23,7 @@ class CopyProcessor(LogitsProcessor):
         ours = [(row, slot, copier) for row, slot in enumerate(slots) if (copier := self._copiers.get(slot))]
         if not ours:
             return logits
-        # Usually one token is new. None is while a prompt is read, and all are when a request was set aside and resumed.
+        # One token is new as a rule: none while a prompt is read, and all when a request resumes.
         starts, ends = self._requests.prompt_len.np, self._requests.total_len.gpu.tolist()
         new = [(slot, at, copier) for _, slot, copier in ours for at in range(starts[slot] + copier.length, ends[slot])]
         tokens = self._requests.all_token_ids.gpu[[slot for slot, _, _ in new], [at for _, at, _ in new]]
