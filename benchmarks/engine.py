@@ -35,7 +35,7 @@ def main() -> None:
     paragraphs, on_gpu = bare_paragraphs(options.text), has_gpu()
     inputs = shapes(paragraphs, 4_000_000 if on_gpu else 10_000 * usable_cpus())
     punctuator = speado.Punctuator(options.model, experts=["plain"])
-    punctuator(inputs["paragraphs"][: None if on_gpu else 10])
+    punctuator(inputs["paragraphs"])  # Loading and compiling are start-up, which is measured apart.
     speeds = {}
     if on_gpu:
         from speado.encoder.unpadded import COMPILE_AFTER_TOKENS

@@ -233,3 +233,25 @@ def test_the_cpu_engine_imports_no_torch(small):
         "assert not {'torch', 'transformers', 'numba'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code, *small[:2]], check=True)
+
+
+def test_the_gpu_path_goes_on_when_compiling_fails(small, monkeypatch):
+    def fail(*_):
+        raise torch._dynamo.exc.TorchDynamoException("no C compiler")
+
+    monkeypatch.setattr(unpadded, "varlen_attn", attend_in_turn)
+    monkeypatch.setattr(unpadded, "_compiled", lambda: (fail, fail))
+    monkeypatch.setattr(unpadded, "COMPILE_AFTER_TOKENS", 0)
+    monkeypatch.setattr(unpadded, "SMALL_BATCH_TOKENS", 0)
+    engine = TorchEngine(unpadded.Unpadded(Tagger(*small[:2]), CPU, torch.float32), Vocabulary.load(small[0]), CPU)
+    inputs = sample([20, 5])
+    with pytest.warns(UserWarning, match="no C compiler"):
+        assert np.allclose(distribution(engine, *inputs), small[2](*inputs), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_bert_base_chinese_takes_an_adapter(tmp_path):
+    base, inputs = "google-bert/bert-base-chinese", sample([3, 40])
+    expect = adapt(base, tmp_path, target_modules=["query", "value"])
+    engine = load_engine(base, tmp_path, device="cpu")
+    assert np.allclose(distribution(engine, *inputs), expect(*inputs), atol=1e-3)

@@ -53,14 +53,15 @@ class TorchEngine:
             torch.set_num_threads(threads)
         # bf16 and FlashAttention both came with Ampere.
         is_modern_gpu = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-        dtype = torch.bfloat16 if is_modern_gpu else torch.float32
         if is_modern_gpu and is_tuned(base, adapter):
             from speado.encoder.unpadded import Unpadded
 
-            return cls(Unpadded(Tagger(base, adapter), device, dtype), vocabulary, device)
+            # As fast as bf16 and eight times as fine, which keeps marks from changing with the batch.
+            return cls(Unpadded(Tagger(base, adapter), device, torch.float16), vocabulary, device)
 
         from speado.encoder.padded import Padded
 
+        dtype = torch.bfloat16 if is_modern_gpu else torch.float32
         return cls(Padded(base, adapter, vocabulary, device, dtype), vocabulary, device)
 
     @torch.inference_mode()

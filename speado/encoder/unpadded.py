@@ -4,6 +4,8 @@ Only attention sees the windows. All that lies between two attentions is one fun
 compiled once for every layer, batch and expert.
 """
 
+import math
+import warnings
 from functools import cache
 from typing import Any
 
@@ -16,7 +18,7 @@ from torch.nn.functional import gelu, layer_norm, linear
 from speado.encoder.tagger import HEAD, Tagger
 from speado.encoder.torch_engine import Windows
 
-# Compiling takes about as long as this many tokens do without it, so a small input never waits for it.
+# On an H100, compiling takes as long as this many tokens do without it. So a small input never waits for it.
 COMPILE_AFTER_TOKENS = 30_000_000
 # Below this the GPU waits for Python either way, and odd sizes would be compiled all over again.
 SMALL_BATCH_TOKENS = 4096
@@ -28,7 +30,7 @@ class Unpadded:
             return torch.from_numpy(weight).to(device, dtype)
 
         self.labels, self.max_tokens = tagger.labels, tagger.max_tokens
-        self.tokens_until_compiled = COMPILE_AFTER_TOKENS
+        self.tokens_until_compiled: float = COMPILE_AFTER_TOKENS
         self._epsilon: float = tagger.config["norm_eps"]
         self._embeddings = load(tagger.embeddings())
         self._hints = None if tagger.hints is None else load(tagger.hints)
@@ -39,8 +41,17 @@ class Unpadded:
 
     def __call__(self, windows: Windows) -> Tensor:
         self.tokens_until_compiled -= len(windows.ids)
-        is_compiled = self.tokens_until_compiled < 0 and len(windows.ids) >= SMALL_BATCH_TOKENS
-        before, after = _halves(is_compiled)
+        if self.tokens_until_compiled < 0 and len(windows.ids) >= SMALL_BATCH_TOKENS:
+            from torch._dynamo.exc import TorchDynamoException
+
+            try:
+                return self._logits(windows, *_compiled())
+            except TorchDynamoException as error:  # Triton needs a C compiler, which many GPU images lack.
+                warnings.warn(f"The GPU runs slower, since compiling failed: {error}", stacklevel=1)
+                self.tokens_until_compiled = math.inf
+        return self._logits(windows, _before_attention, _after_attention)
+
+    def _logits(self, windows: Windows, before: Any, after: Any) -> Tensor:
         bounds, longest = windows.bounds, windows.longest
         states, rotations = self._embeddings[windows.ids], self._rotations[windows.position]
         if self._hints is not None:
@@ -85,10 +96,7 @@ def _after_attention(
 
 
 @cache
-def _halves(is_compiled: bool) -> tuple[Any, Any]:
-    if not is_compiled:
-        return _before_attention, _after_attention
-
+def _compiled() -> tuple[Any, Any]:
     def compile(function: Any, token_arguments: list[int]) -> Any:
         """With the number of tokens as the only size that varies."""
         compiled = torch.compile(function, fullgraph=True)

@@ -206,9 +206,11 @@ class Kernel:
 def _compile(source: ir.Module) -> binding.ExecutionEngine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
-    )
+    features = binding.get_host_cpu_features()
+    # Without VNNI the products are 256 bits wide, and wider registers would be split and joined around each one.
+    narrower = "" if features.get("avx512vnni") else ",-avx512f"
+    target = binding.Target.from_default_triple()
+    machine = target.create_target_machine(binding.get_host_cpu_name(), features.flatten() + narrower, jit=True)
     module = binding.parse_assembly(str(source), binding.create_context())
     module.verify()
     passes = binding.create_new_module_pass_manager()

@@ -111,24 +111,31 @@ class Linear:
         self, tokens: Pointer, count: Value | int, prepared: Pointer, outputs: int
     ) -> Iterator[tuple[Value, Value, Value]]:
         """The layer's results, as (token, first output, vector). `count` is rounded up to whole tiles."""
-        target, width = self.target, self.target.width
-        sums = scratch(target.rows * width, INTS)
+        rows, width = self.target.rows, self.target.width
+        sums = scratch(rows * width, INTS)
         for first in loop(outputs, width):
             panel = prepared.view(INTS) + first * self.output_size
             scales = panel.view(FLOATS) + (self.output_size - 1) * width
-            for top in loop(count, target.rows):
+            for top in loop(count, rows):
                 left = tokens.view(INTS) + top * self.token_size
-                for i in range(0, target.rows * width, LANES):
-                    sums[i] = constant(0, INTS)
-                for span in loop(self._depth // self._span):
-                    starts = panel.view(self.target.byte_sums) + (span + self._depth) * width
-                    lane = span * self._span
-                    for row, column, total in target.tile(
-                        target.bytes, starts, left + lane, self.token_size, panel + lane * width, self._span
-                    ):
-                        sums[row * width + column] += widen(total)
-                for token in loop(target.rows):
+                self._sum(left, panel, sums)
+                for token in loop(rows):
                     scale = left.view(FLOATS).scalar(token * self.token_size + self._depth)
                     for column in range(0, width, LANES):
                         result = sums[token * width + column].to_floats() * scales[column] * scale
                         yield top + token, first + column, result
+
+    def _sum(self, left: Pointer, panel: Pointer, sums: Pointer) -> None:
+        target, width, stride = self.target, self.target.width, self.token_size
+        starts = panel.view(target.byte_sums) + self._depth * width
+        if self._span == self._depth:
+            for row, column, total in target.tile(target.bytes, starts, left, stride, panel, self._depth):
+                sums[row * width + column] = widen(total)
+        else:
+            for i in range(0, target.rows * width, LANES):
+                sums[i] = constant(0, INTS)
+            for span in loop(self._depth // self._span):
+                lane = span * self._span
+                operands = starts + span * width, left + lane, stride, panel + lane * width
+                for row, column, total in target.tile(target.bytes, *operands, self._span):
+                    sums[row * width + column] += widen(total)

@@ -47,7 +47,7 @@ class Target:
     width: int
     bytes: Step  # unsigned on the left, signed on the right
     shorts: Step
-    byte_sums: ir.VectorType
+    byte_sums: ir.VectorType  # what `bytes` adds into
 
     def tile(
         self, step: Step, starts: Pointer | Value, left: Pointer, stride: int, panel: Pointer, depth: Value | int
