@@ -5,7 +5,6 @@ import os
 import random
 import sys
 import time
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -48,12 +47,11 @@ class RuleExpert:
 
 
 class AskRule(Ask):
-    @cached_property
-    def expert(self):
+    def load(self):
         if log := os.environ.get("RIG_LOADS"):
             with Path(log).open("a") as file:
                 print(self.name, os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES") or "-", file=file)
-        return RuleExpert()
+        self.expert = RuleExpert()
 
 
 def rule_stages(settings):

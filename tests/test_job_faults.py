@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 from job_rig import expected, lines, read_rows
-from local_cluster import LocalCluster, kill_tree
+from local_cluster import local_cluster
 
 from speado.references.chapters import Chapter
 from speado.references.index import open_for_adding
@@ -24,9 +24,8 @@ WANTED = [(name, number, expected(text)) for name in sorted(FILES) for number, t
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     loads = tmp_path_factory.mktemp("cluster") / "loads"
-    with LocalCluster(RIG_SPEED="5000", RIG_LOADS=str(loads)) as cluster:
-        cluster.start_head(cpus=1)
-        cluster.worker, cluster.loads = cluster.start_worker(cpus=1), loads
+    with local_cluster(head_cpus=1, RIG_SPEED="5000", RIG_LOADS=str(loads)) as cluster:
+        cluster.worker, cluster.loads = cluster.add_node(num_cpus=1), loads
         yield cluster
 
 
@@ -41,9 +40,7 @@ class Job:
         self.cluster.loads.write_text("")
         command = [sys.executable, Path(__file__).with_name("job_rig.py"), input, self.output, *options]
         with (self.folder / "log").open("w") as log:
-            self.driver = subprocess.Popen(
-                [*command, "--address", self.cluster.address], cwd=self.folder, env=self.cluster.environment, stderr=log
-            )
+            self.driver = subprocess.Popen([*command, "--address", self.cluster.address], cwd=self.folder, stderr=log)
         return self
 
     def parts(self):
@@ -87,7 +84,7 @@ class Job:
 def job(cluster, tmp_path):
     job = Job(cluster, tmp_path)
     yield job
-    kill_tree(job.driver)
+    job.driver.kill()
 
 
 def test_a_killed_actor_and_a_killed_node_need_no_rerun(job, cluster):
@@ -95,11 +92,11 @@ def test_a_killed_actor_and_a_killed_node_need_no_rerun(job, cluster):
     psutil.Process(next(int(pid) for name, pid, _ in job.loads() if name == "plain")).kill()
     job.watch(until=lambda: "Placing the work again" in (job.folder / "log").read_text())
     job.next_commit()
-    on_worker = {process.pid for process in psutil.Process(cluster.worker.pid).children(recursive=True)}
-    job.watch(until=lambda: any(int(pid) in on_worker and psutil.pid_exists(int(pid)) for _, pid, _ in job.loads()))
-    kill_tree(cluster.worker)
+    raylet = psutil.Process(cluster.worker.all_processes["raylet"][0].process.pid)
+    assert any("_Actor" in " ".join(process.cmdline()) for process in raylet.children(recursive=True))
+    cluster.remove_node(cluster.worker, allow_graceful=False)
     log = job.end(0)
-    cluster.worker = cluster.start_worker(cpus=1)
+    cluster.worker = cluster.add_node(num_cpus=1)
     assert log.count("Placing the work again") >= 2
     assert "Traceback" not in log
     job.assert_complete()
@@ -136,7 +133,7 @@ def test_lost_redis_stops_the_job_and_a_rerun_finishes_it(job, cluster, redis_se
     redis_server.start()
     job.start("--references", redis_server.url).end(0)
     job.assert_complete([(name, n, quoted.get(FILES[name][n], text)) for name, n, text in WANTED])
-    written = [path for root in (job.folder, cluster.folder) for path in root.rglob("*") if path.is_file()]
+    written = [path for root in (job.folder, Path.home()) for path in root.rglob("*") if path.is_file()]
     assert [path for path in written if b"open-sesame" in path.read_bytes()] == []
 
 
@@ -147,8 +144,8 @@ def test_a_path_that_a_worker_cannot_see_is_refused_before_any_work(job):
 
 def test_the_job_waits_for_the_gpu_that_it_asked_for_and_three_experts_share_it(job, cluster):
     job.start("--gpus", "1")
-    node = cluster.start_worker(cpus=1, gpus=1)  # Ray takes our word for the GPU, and these experts never use it
+    node = cluster.add_node(num_cpus=1, num_gpus=1)  # Ray takes our word for the GPU, and these experts never use it
     job.next_commit()
     job.watch(until=lambda: len(job.loads()) == 3)
-    kill_tree(node)
+    cluster.remove_node(node, allow_graceful=False)
     assert {(name, gpu) for name, _, gpu in job.loads()} == {("plain", "0"), ("reference", "0"), ("weighted", "0")}

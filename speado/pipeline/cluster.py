@@ -12,24 +12,10 @@ from unittest.mock import patch
 from speado.errors import SpeadoError
 
 PRIVATE = "local"  # Ray's own word for a new cluster
-# Ray's sockets lie 66 bytes below its folder, and the path of a socket may have 103.
-LONGEST_TEMPORARY_PATH = 20
+# Ray's sockets lie 85 bytes below the temporary folder, and the path of a socket may have 103.
+LONGEST_TEMPORARY_PATH = 18
 # Ray reads the token once in a process, so all the private clusters of a process share it.
 _TOKEN = secrets.token_hex(32)
-
-
-def quiet_environment(home: Path, token: str) -> dict[str, str]:
-    """The variables under which Ray binds loopback alone, contacts nobody and asks for a token."""
-    # Unless it finds this file in its home, Ray asks the clouds' metadata hosts where it is running.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return {
-        "HOME": str(home),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: seek no route to the outside
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "disabled:",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": token,
-    }
 
 
 def named_cluster(address: str | None) -> str | None:
@@ -67,28 +53,47 @@ def _join(address: str) -> None:
 
 
 @contextmanager
-def _private_cluster() -> Iterator[None]:
-    import ray
+def quiet_ray(**environment: str) -> Iterator[Path]:
+    """Any Ray that starts meanwhile binds loopback alone, contacts nobody and asks for a token.
+
+    Yields the temporary folder that holds its files and is its home.
+    """
     from ray._private import ray_constants
 
     parent = tempfile.gettempdir() if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMPORARY_PATH else "/tmp"
-    home = str(Path.home())
-    with (
-        tempfile.TemporaryDirectory(prefix="speado-", dir=parent, ignore_cleanup_errors=True) as folder,
-        patch.dict(os.environ, quiet_environment(Path(folder), _TOKEN)),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Ray read its variable on import
-    ):
+    with tempfile.TemporaryDirectory(prefix="speado-", dir=parent, ignore_cleanup_errors=True) as folder:
+        # Unless it finds this file in its home, Ray asks the clouds' metadata hosts where it is running.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        environment |= {
+            "HOME": folder,
+            "RAY_TMPDIR": folder,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: seek no route to the outside
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": _TOKEN,
+        }
+        # In this process, Ray has read that switch already.
+        with patch.dict(os.environ, environment), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            yield Path(folder)
+
+
+@contextmanager
+def _private_cluster() -> Iterator[None]:
+    import ray
+
+    home = {"HOME": str(Path.home())}  # the workers and this process need the user's caches and keys
+    with quiet_ray():
         try:
             ray.init(
                 PRIVATE,
                 num_cpus=_allowed_cpus(),
                 include_dashboard=False,
                 logging_level=logging.ERROR,
-                runtime_env={"env_vars": {"HOME": home}},  # the workers need the user's caches and keys
-                _temp_dir=folder,
+                runtime_env={"env_vars": home},
                 _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
             )
-            os.environ["HOME"] = home
+            os.environ.update(home)
             yield
         finally:
             ray.shutdown(wait_for_processes=True)
@@ -105,4 +110,4 @@ def _quieten_ray_data() -> None:
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # what it logs as an error, it also raises

@@ -7,6 +7,7 @@ another's. And a unit is read only when the driver has received an earlier one, 
 import math
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
@@ -125,8 +126,10 @@ class RayRunner:
         tasks = [[ranges[source.name] for source in group] for group in groups(share.source for share in shares)]
         dataset = ray.data.from_blocks(list(map(_pack, tasks)))
         dataset.context.target_max_block_size = 1  # each unit moves on at once
-        options: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow", "zero_copy_batch": True}
-        # Ray retries nothing: it would replay a reader whose cuts depend on the clock. The job resumes instead.
+        options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
+        # Ray is to retry nothing: it would wait for ever for a lost GPU, and replay a reader whose cuts depend on
+        # the clock. The job resumes instead. Ray 2.64 drops these options, hence our upper bound on its version.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
         dataset = dataset.map_batches(
             _read,
             fn_args=(self.recipe, schema, size, tickets),
