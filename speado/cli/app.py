@@ -10,7 +10,9 @@ from speado.cli.index import index
 from speado.cli.punctuate import punctuate
 from speado.cli.review import review
 from speado.cli.strip import strip
+from speado.cli.tag import tag
 from speado.cli.train import backbone, experts
+from speado.cli.train_words import words
 from speado.errors import SpeadoError, UsageError
 
 app = typer.Typer(
@@ -24,6 +26,7 @@ train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=Tru
 
 
 app.command()(punctuate)
+app.command()(tag)
 app.command()(review)
 app.command()(apply)
 app.command()(strip)
@@ -31,6 +34,7 @@ app.command()(index)
 app.command()(evaluate)
 train.command()(experts)
 train.command()(backbone)
+train.command()(words)
 app.add_typer(train, name="train")
 
 

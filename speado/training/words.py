@@ -1,10 +1,9 @@
 """Training a word model: one tagger, or one for each fold and seed."""
 
-import hashlib
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -13,39 +12,33 @@ import pyarrow as pa
 
 from speado.errors import SpeadoError
 from speado.storage import atomic
+from speado.training.backbone import starting_encoder
 from speado.training.curves import to_stderr
-from speado.training.local import checksum, refuse_existing, train_here, work_folder
-from speado.training.task import Config, Task
+from speado.training.destination import refuse_existing, work_folder
+from speado.training.local import Runner, run_name, train_here
+from speado.training.task import Config
 from speado.training.words_examples import gold_examples
 from speado.training.words_methods import Recipe
 from speado.training.words_task import WordsTask
+from speado.training.words_teaching import Lesson
 from speado.words.labels import MOST_TAGS
 from speado.words.layout import Layout
 from speado.words.model import WordModel
 from speado.words.tagged import Words
 
-ADAPTER_RATE, ENCODER_RATE = 1.5e-3, 3e-4
-
-Runner = Callable[[Task, Config, pa.Table, Path], None]
+ADAPTER_RATE, ENCODER_RATE = 1.2e-3, 1.5e-4
 
 
 def train_words(
-    gold: Words,
-    output: Path,
-    recipe: Recipe,
-    run: Runner = train_here,
-    taught: pa.Table | None = None,
-    taught_tags: tuple[str, ...] = (),
+    gold: Words, output: Path, recipe: Recipe, run: Runner = train_here, lesson: Lesson | None = None
 ) -> None:
-    """Makes the word model `output`. Called again after a crash, it keeps the taggers that were finished.
-
-    `taught` are examples that a teacher labelled, with its `taught_tags`.
-    """
+    """Makes the word model `output`. Called again after a crash, it keeps the taggers that were finished."""
     refuse_existing(output)
-    tags, mark_tag = tags_for(gold, recipe, taught_tags)
-    base = str(Path(recipe.base).absolute()) if Path(recipe.base).is_dir() else recipe.base
+    tags, mark_tag = _tags(gold, recipe, lesson.teacher.tags if lesson else ())
+    base, splits = starting_encoder(recipe.base), list(_splits(gold, recipe))
+    taught = lesson.examples() if lesson else None
     trained = []
-    for number, ((training, held_out), _) in enumerate(product(_splits(gold, recipe), range(recipe.ensemble))):
+    for number, ((training, held_out), _) in enumerate(product(splits, range(recipe.ensemble))):
         examples = gold_examples(training, tags, recipe.methods.sections)
         if not len(examples):
             raise SpeadoError("No Han characters are left to train on: give more lines, or hold fewer out")
@@ -53,8 +46,7 @@ def train_words(
             copies = round(len(taught) / len(examples) * recipe.gold_share / (1 - recipe.gold_share))
             examples = pa.concat_tables([taught, *[examples] * max(copies, 1)])
         task, config = WordsTask(base, tags, mark_tag, recipe.methods, held_out), _config(recipe, examples, number)
-        key = hashlib.sha256(repr((task, config, checksum(examples))).encode()).hexdigest()[:16]
-        trained.append(work_folder(output) / key)
+        trained.append(work_folder(output) / run_name(task, config, examples))
         if not trained[-1].exists():
             to_stderr(f"Tagger {number + 1} of {recipe.folds * recipe.ensemble}: {len(examples):,} examples")
             run(task, config, examples, trained[-1])
@@ -67,7 +59,7 @@ def train_words(
     shutil.rmtree(work_folder(output))
 
 
-def tags_for(gold: Words, recipe: Recipe, taught_tags: tuple[str, ...] = ()) -> tuple[tuple[str, ...], str]:
+def _tags(gold: Words, recipe: Recipe, taught_tags: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
     """The tag set, and the tag that most marks have. Refuses data that cannot be trained on."""
     layout, tags = Layout.of(gold.passages), tuple(dict.fromkeys(taught_tags + gold.tag_set))
     if not layout.is_han.any():
@@ -107,5 +99,6 @@ def _config(recipe: Recipe, examples: pa.Table, number: int) -> Config:
         learning_rate=recipe.learning_rate or (ADAPTER_RATE if recipe.methods.rank else ENCODER_RATE),
         averaging=1 - 1 / max(recipe.averaging * steps, 1),
         validations=3,
+        checkpoint_seconds=recipe.checkpoint_seconds,
         seed=recipe.seed + number,
     )

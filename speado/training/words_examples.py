@@ -12,7 +12,7 @@ from speado.words.layout import Layout
 from speado.words.tagged import Words
 
 EXAMPLE_SIZE = 96  # characters, on average
-TARGETS = 4  # labels kept for each character
+TARGETS = 6  # labels kept for each character
 CLAUSE, SENTENCE = 1, 2
 NO_SECTION = -1
 # What has no label, such as foreign matter, has no weight. An example's `characters` are these records, as bytes.
@@ -48,7 +48,11 @@ def examples_of(layout: Layout, labels: Labels, weights: Floats) -> pa.Table:
     for starts in (bounds_of_words(characters["labels"][:, 0].astype(np.int16)), sentences):
         following = starts[np.searchsorted(starts, wanted)]
         cuts = np.where(following - wanted < EXAMPLE_SIZE // 2, following, cuts)
-    pieces = [characters[start:end].tobytes() for start, end in pairwise(np.union1d(cuts, len(text)))]
+    return packed(characters, np.union1d(cuts, len(text)))
+
+
+def packed(characters: np.ndarray, bounds: Indices) -> pa.Table:
+    pieces = [characters[start:end].tobytes() for start, end in pairwise(bounds.tolist())]
     sections = np.full(len(pieces), NO_SECTION)
     return pa.table({"characters": pa.array(pieces, pa.large_binary()), "section": sections})
 

@@ -1,4 +1,4 @@
-"""The switches of a tagger's training."""
+"""The switches of a tagger's training. They import nothing heavy, so that a wrong one is refused at once."""
 
 import math
 from dataclasses import dataclass, field
@@ -15,13 +15,12 @@ class Methods:
     focal: float = 0.0  # γ; 0 is cross-entropy
     replace: float = 0.0  # the share of words replaced by others with the same tag
     replaced_tags: tuple[str, ...] = ()  # by default, all
-    masking: float = 0.0  # the share of characters hidden
-    dropout: float = 0.1
-    layer_decay: float = 1.0  # each layer's learning rate, as a share of the next one's
+    masking: float = 0.1  # the share of characters hidden
+    layer_decay: float = 0.9  # each layer's learning rate, as a share of the next one's
     sections: int = 1  # consecutive parts of the data, each of which may be labelled by its own habits
 
     def __post_init__(self) -> None:
-        for name in ("fgm", "replace", "masking", "dropout", "layer_decay"):
+        for name in ("fgm", "replace", "masking", "layer_decay"):
             if not 0 <= getattr(self, name) <= 1:
                 raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be from 0 to 1")
         for name, least in (("rank", 0), ("focal", 0), ("sections", 1)):
@@ -35,15 +34,16 @@ class Methods:
 class Recipe:
     base: str = BUNDLED_ENCODER
     methods: Methods = field(default_factory=Methods)
-    epochs: float = 6.0
+    epochs: float = 5.0
     steps: int | None = None  # in place of epochs
     batch_size: int = 24  # examples of about 96 characters
     learning_rate: float | None = None  # by default, one that suits the rank
-    averaging: float = 0.0  # the share of the steps over which the weights are averaged
+    averaging: float = 0.3  # the share of the steps over which the weights are averaged
     held_out: float = 0.1  # the share of the lines, at the end, to validate on
     folds: int = 1  # above 1, a tagger for each fold is validated on that fold instead
     ensemble: int = 1  # taggers for each fold, with different seeds
     gold_share: float = 0.15  # of the examples at least, when a teacher labels the rest
+    checkpoint_seconds: float = 60.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -53,5 +53,3 @@ class Recipe:
         for name in ("epochs", "steps", "batch_size", "learning_rate", "folds", "ensemble"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"{name.replace('_', ' ')} is {value}: it must be more than 0")
-        if self.seed < 0:
-            raise UsageError(f"seed is {self.seed}: it must be at least 0")

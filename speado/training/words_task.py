@@ -30,6 +30,7 @@ from speado.words.scoring import score_words
 from speado.words.tagged import Words
 from speado.words.tagger import Member, WordTagger
 
+DROPOUT = 0.1
 NEW_WEIGHTS_RATE = 10.0  # as a multiple of the encoder's, where all of that is trained
 UNMARKED_SHARE = 0.04  # of paragraphs are shown without their marks, as headings come
 
@@ -53,7 +54,7 @@ class WordsTask(Task):
         encoder.get_input_embeddings().requires_grad_(False)
         for module in encoder.modules():
             if isinstance(module, torch.nn.Dropout):
-                module.p = methods.dropout
+                module.p = DROPOUT
         encoder = with_adapter(encoder, methods.rank) if methods.rank else encoder
         return Network(encoder, len(labels), methods.crf, methods.sections)
 

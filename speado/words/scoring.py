@@ -5,28 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from speado.errors import SpeadoError
+from speado.scoring import Score
 from speado.text.arrays import Codes, Indices, bounds_of, decode, owners
 from speado.words.tagged import SPACE, Words
-
-
-class Score(NamedTuple):
-    """In percent."""
-
-    precision: float
-    recall: float
-    f1: float
-
-    @classmethod
-    def of(cls, right: int, predicted: int, gold: int) -> "Score":
-        return cls(100 * right / max(predicted, 1), 100 * right / max(gold, 1), 200 * right / max(predicted + gold, 1))
 
 
 class WordScores(NamedTuple):
     segmentation: Score
     tagging: Score
-
-    def __str__(self) -> str:
-        return f"WS F1 {self.segmentation.f1:.2f}, POS F1 {self.tagging.f1:.2f}"
 
 
 def score_words(gold: Words, predicted: Words) -> WordScores:
@@ -42,7 +28,7 @@ def score_words(gold: Words, predicted: Words) -> WordScores:
     _, in_gold, in_predicted = np.intersect1d(gold_bounds[:-1], bounds[:-1], assume_unique=True, return_indices=True)
     has_span = gold_bounds[in_gold + 1] == bounds[in_predicted + 1]
     has_tag = has_span & (gold_tags[in_gold] == tags[in_predicted])
-    return WordScores(*(Score.of(int(right.sum()), len(tags), len(gold_tags)) for right in (has_span, has_tag)))
+    return WordScores(*(Score(int(right.sum()), len(tags), len(gold_tags)) for right in (has_span, has_tag)))
 
 
 def _without_spaces(words: Words) -> tuple[Codes, Indices, np.ndarray]:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from speado.errors import SpeadoError
-from speado.text.arrays import Indices, Labels, bounds_of, decode, encode
-from speado.text.passages import Passages
+from speado.text.arrays import Indices, Labels, Spans, bounds_of, decode, encode, owners
+from speado.text.passages import Marks, Passages, splice
 
 SPACE = "sp"  # the tag of a run of white space, which is a word so that nothing of the text is lost
 
@@ -50,11 +50,21 @@ class Words:
     def tag_names(self) -> np.ndarray:
         return np.array(self.tag_set, str)[self.tags]
 
+    def offsets_in(self, source: Passages, marks: Marks) -> Spans:
+        """Where each word stands in its passage as that was before it got `marks`. An added mark has no width."""
+        places = np.arange(len(source.codes), dtype=np.uint32)
+        gaps = marks.offsets.astype(np.uint32)
+        starts, ends = (splice(edges, marks.offsets, gaps, marks.removed) for edges in (places, places + 1))
+        origins = source.bounds[owners(self.passage_bounds)]
+        return Spans(starts[self.bounds[:-1]] - origins, ends[self.bounds[1:] - 1] - origins)
+
+    def texts(self) -> list[str]:
+        text = decode(self.passages.codes)
+        return [text[start:end] for start, end in pairwise(self.bounds.tolist())]
+
     def lines(self) -> list[list[tuple[str, str]]]:
         """The inverse of `of`."""
-        text = decode(self.passages.codes)
-        words = [text[start:end] for start, end in pairwise(self.bounds.tolist())]
-        pairs = list(zip(words, self.tag_names.tolist(), strict=True))
+        pairs = list(zip(self.texts(), self.tag_names.tolist(), strict=True))
         return [pairs[first:last] for first, last in pairwise(self.passage_bounds.tolist())]
 
 

@@ -1,0 +1,131 @@
+"""`speado train words`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from speado.cli import options, train
+from speado.errors import SpeadoError, UsageError
+
+if TYPE_CHECKING:
+    from speado.text.passages import Passages
+    from speado.words.tagged import Words
+
+
+def _share(text: str) -> object:
+    return Option(metavar="SHARE", help=text)
+
+
+def words(
+    data: Annotated[list[str], Option("--data", metavar="INPUT...", help="Files or folders of word/tag text.")],
+    output: train.Output,
+    more_data: train.MoreData = None,
+    base: Annotated[
+        str, Option(metavar="NAME|DIR", help="Any encoder: a Hugging Face name, or what `train backbone` made.")
+    ] = "speado:encoder",
+    skip_malformed: Annotated[
+        bool, Option("--skip-malformed", help="Report malformed lines and go on without them.")
+    ] = False,
+    rank: Annotated[int, Option(metavar="N", help="Of the LoRA adapter. 0 trains the whole encoder.")] = 40,
+    crf: Annotated[bool, Option("--crf/--softmax", help="The head.")] = False,
+    fgm: Annotated[float, _share("Adversarial training, by this share of the embeddings' length: try 0.02.")] = 0,
+    focal: Annotated[float, Option(metavar="GAMMA", help="Focal loss: try 2.")] = 0,
+    replace: Annotated[float, _share("Of the words, to replace by others with the same tag: try 0.1.")] = 0,
+    replaced_tags: Annotated[str, Option(metavar="TAGS", help="Replace only these, as in nr,ns.")] = "",
+    masking: Annotated[float, _share("Of the characters, to hide.")] = 0.1,
+    sections: Annotated[
+        int, Option(metavar="N", help="Let this many consecutive parts of the data each have their own habits.")
+    ] = 1,
+    held_out: Annotated[float, _share("Of the lines, at the end, to validate on.")] = 0.1,
+    folds: Annotated[int, Option(metavar="K", help="K-fold validation instead. The K taggers vote.")] = 1,
+    ensemble: Annotated[int, Option(metavar="N", help="Train this many taggers, which vote word by word.")] = 1,
+    teacher: Annotated[
+        str | None, Option(metavar="DIR", help="The word model that labels --unlabelled. Default: the bundled one.")
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="Punctuated text to learn from too. May be repeated.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="INPUT", help="A test set: unlabelled text that overlaps it is left out.")
+    ] = None,
+    gold_share: Annotated[float, _share("Of the examples, at least, that come from --data.")] = 0.15,
+    epochs: Annotated[float, Option(metavar="N", help="Passes over the examples, for each worker.")] = 5,
+    steps: Annotated[int | None, Option(metavar="N", help="In place of --epochs.")] = None,
+    batch_size: Annotated[int, Option(metavar="N", help="Hundreds of characters in each worker's batch.")] = 24,
+    learning_rate: train.LearningRate = None,
+    layer_decay: Annotated[float, _share("Each layer's learning rate, as a share of the next one's.")] = 0.9,
+    averaging: Annotated[float, _share("Of the steps, over which the weights are averaged.")] = 0.3,
+    workers: train.Workers = None,
+    gpu: train.Gpu = None,
+    checkpoint_seconds: train.CheckpointSeconds = 60,
+    seed: train.Seed = 0,
+    address: options.Address = None,
+) -> None:
+    """Teach a model to cut text into words and tag them, from lines such as: 惠公/nr 元妃/n 孟子/nr 。/w
+
+    If it is interrupted, the same command goes on from the last checkpoint.
+    """
+    from speado.pipeline.locations import local_copy
+    from speado.training.destination import Destination
+    from speado.training.words_methods import Methods, Recipe
+    from speado.words.model import WordModel
+
+    if (teacher or exclude) and not unlabelled:
+        raise UsageError("--teacher and --exclude concern unlabelled text: name some with --unlabelled")
+    replaced = tuple(replaced_tags.replace(",", " ").split())
+    methods = Methods(rank, crf, fgm, focal, replace, replaced, masking, layer_decay, sections)
+    recipe = Recipe(
+        base=local_copy(base),
+        methods=methods,
+        epochs=epochs,
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        averaging=averaging,
+        held_out=held_out,
+        folds=folds,
+        ensemble=ensemble,
+        gold_share=gold_share,
+        checkpoint_seconds=checkpoint_seconds,
+        seed=seed,
+    )
+    destination, gold = Destination.new(output), _gold([*data, *(more_data or ())], skip_malformed)
+
+    from speado.training.ray_runs import on_ray
+    from speado.training.words import train_words, validation_scores
+    from speado.training.words_teaching import Lesson, without_overlap
+
+    lesson = None
+    if unlabelled:
+        text = without_overlap(_text(unlabelled), _text(exclude)) if exclude else _text(unlabelled)
+        lesson = Lesson(WordModel.open(teacher and local_copy(teacher)), text)
+    with on_ray(destination, workers, gpu, address) as run:
+        train_words(gold, destination.folder, recipe, run, lesson)
+        for name, score in validation_scores(WordModel.open(destination.folder)).items():
+            print(f"{name}: {score:.2f}")
+    print(f"The model is in {output}: use it with `speado tag --model`")
+
+
+def _gold(inputs: list[str], skip_malformed: bool) -> "Words":
+    from speado.formats.inputs import list_inputs
+    from speado.pipeline.locations import local_copy
+    from speado.words.tagged import Words, read_tagged
+
+    reports: list[str] = []
+    files = list_inputs(map(local_copy, inputs))
+    lines = [line for file in files for line in read_tagged(file.path, reports.append).lines()]
+    for report in reports[: None if skip_malformed else 20]:
+        print(report, file=sys.stderr)
+    if reports and not skip_malformed:
+        raise SpeadoError(f"Malformed lines: {len(reports)}. Write each word as in 隱公/nr, or add --skip-malformed")
+    return Words.of(lines)
+
+
+def _text(inputs: list[str]) -> "Passages":
+    """A paragraph a passage."""
+    from speado.pipeline.locations import local_copy
+    from speado.references.chapters import read_chapters
+    from speado.text.passages import Passages
+
+    return Passages.of(line for chapter in read_chapters(map(local_copy, inputs)) for line in chapter.text.split("\n"))
