@@ -22,7 +22,7 @@ class Manifest:
     family: Literal["tagging", "generative"] = "tagging"
     experts: tuple[str, ...] = EXPERTS  # each has its adapter in the folder of that name
     window: int = 512  # the most that an expert reads at once
-    context: int = 64  # how much of that, on each side, is read only as context
+    context: int = 24  # how much of that, on each side, is read only as context
     chunk_size: int = 256  # β1 and β2, which the experts were trained with
     chunk_overlap: int = 128
     prompt: dict[str, str] | None = None  # the generative family's template
