@@ -2,11 +2,11 @@
 
 The text is from ../shared/corpus. No model runs: a fifth of the gaps get a stop, with confidence at random.
 The peer is the same punctuated text as a static page, with no script and nothing to click.
+Times are CPU times: of this process, or of the page's main thread.
 """
 
 import argparse
 import html
-import statistics
 import sys
 import tempfile
 import time
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+from playwright.sync_api import Page
 
 from speado.pipeline import job as corpus_job
 from speado.pipeline.edits import Export
@@ -31,14 +32,14 @@ import proofs
 from browser import chromium
 
 SHARED = Path(__file__).parents[2] / "shared"
-EDITS = 1000
+EDITS = 500
 # Handles a key and lays the page out, without waiting for the screen's next frame.
-PRESS = """([key, times]) => Array.from({ length: times }, () => {
-  const start = performance.now();
-  document.getElementById("typing").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  document.body.getBoundingClientRect();
-  return performance.now() - start;
-})"""
+PRESS = """([key, times]) => {
+  for (let n = 0; n < times; n++) {
+    document.getElementById("typing").dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    document.body.getBoundingClientRect();
+  }
+}"""
 
 
 def some_stops(text: Characters) -> Proposal:
@@ -50,9 +51,24 @@ def some_stops(text: Characters) -> Proposal:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    start = time.process_time()
     work()
-    return time.perf_counter() - start
+    return time.process_time() - start
+
+
+def stopwatch(tab: Page) -> Callable[[], float]:
+    """Each call gives the seconds that the tab has worked since the last, once it has drawn what is due."""
+    session, last = tab.context.new_cdp_session(tab), 0.0
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def lap() -> float:
+        nonlocal last
+        tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        metrics = {metric["name"]: metric["value"] for metric in session.send("Performance.getMetrics")["metrics"]}
+        before, last = last, metrics["ThreadTime"]
+        return last - before
+
+    return lap
 
 
 def measure(root: Path, text: str) -> dict[str, str]:
@@ -61,24 +77,26 @@ def measure(root: Path, text: str) -> dict[str, str]:
     paragraphs = "".join(f"<p>{html.escape(line)}" for line in job.mirror("book.txt").split("\n"))
     static.write_text(f'<!doctype html><meta charset="utf-8"><body lang="zh-Hant">{paragraphs}', "utf-8")
     with chromium() as browser:
-        tab = browser.new_page()
-        tab.set_default_timeout(300_000)
-        tab.set_content('<p lang="zh-Hant">字')  # loads the font
-        peer = seconds(lambda: (tab.goto(static.as_uri()), tab.evaluate("document.body.offsetHeight")))
-        tab.close()
-        tab = browser.new_page()
-        opening = seconds(lambda: (tab.goto(page.as_uri()), tab.wait_for_selector("#text .chosen", state="attached")))
-        turning = statistics.median(tab.evaluate(PRESS, ["PageDown", 9]))
-        accepting = statistics.median(tab.evaluate(PRESS, ["Enter", EDITS])[-100:])
+        static_tab, tab = browser.new_page(), browser.new_page()
+        static_lap, lap = stopwatch(static_tab), stopwatch(tab)
+        static_tab.goto(static.as_uri(), timeout=0)
+        peer = static_lap()
+        tab.goto(page.as_uri())
+        tab.wait_for_selector("#text .chosen", state="attached")
+        opening = lap()
+        tab.evaluate(PRESS, ["PageDown", 10])
+        turning = lap() / 10
+        tab.evaluate(PRESS, ["Enter", EDITS])
+        accepting = lap() / EDITS
         with tab.expect_download() as download:
             tab.click("#export")
-        edits = [edit._replace(marks="；") for edit in Export.read(str(download.value.path())).edits]
+        edits = [edit._replace(marks=edit.marks and "；") for edit in Export.read(str(download.value.path())).edits]
     applying = seconds(lambda: apply_edits("edits", edits, OutputFolder(job.output)))
     return {
         "Make the page": f"{making:.2f} s, {page.stat().st_size / 1e6:.1f} MB",
         "Open it": f"{opening:.2f} s, {opening / peer:.2f} of the static page's time",
-        "Turn a leaf": f"{turning:.0f} ms",
-        f"Accept a gap, after {len(edits):,}": f"{accepting:.0f} ms",
+        "Turn a leaf": f"{1000 * turning:.0f} ms",
+        "Accept a gap and go on": f"{1000 * accepting:.1f} ms",
         f"Apply {len(edits):,} edits": f"{applying:.2f} s",
     }
 

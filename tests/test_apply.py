@@ -12,7 +12,9 @@ from speado.errors import SpeadoError
 from speado.pipeline.edits import Edit
 from speado.pipeline.galley import Galley
 from speado.pipeline.mirrors import Mirrors
-from speado.pipeline.results import table_of
+from speado.pipeline.output import OutputFolder
+from speado.pipeline.results import passages_and_marks, table_of
+from speado.pipeline.words_stage import word_columns
 from speado.references.chapters import read_chapters
 
 
@@ -197,14 +199,11 @@ def test_an_edit_takes_the_place_of_a_replaced_mark(tmp_path):
 
 
 def test_words_are_found_again(tmp_path):
-    job = Job(tmp_path, {"a.txt": "初鄭武公娶于申曰武姜\n十年春齊師伐我\n"}, words=True)
+    job = Job(tmp_path, {"a.txt": "十年春齊師伐我\n初鄭武公娶于申曰武姜\n"}, words=True)
     apply(job, job.edit("a.txt", "鄭武", "；"))
-    for row in job.rows("a.txt"):
-        assert [row["punctuated"][word["start"] : word["end"]] for word in row["words"]] == [
-            word["word"] for word in row["words"]
-        ]
-        assert "".join(word["word"] for word in row["words"]) == row["punctuated"]
-    assert "；" in [word["word"] for word in job.rows("a.txt")[0]["words"]]
+    rows = OutputFolder(job.output).rows("a.txt")
+    assert rows["words"].to_pylist() == word_columns(*passages_and_marks(rows), job.settings)["words"].to_pylist()
+    assert {"start": 3, "end": 3, "word": "；", "tag": "w"} in rows["words"][1].as_py()
 
 
 def test_index_and_training_read_the_corrected_text_once(job):

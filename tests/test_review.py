@@ -76,6 +76,12 @@ def test_the_limit_says_how_to_choose_less(library, page, monkeypatch):
         review(str(EXAMPLES / "tei.xml"), page)
 
 
+def test_an_input_that_failed_is_named(tmp_path, page, capsys):
+    job = Job(tmp_path, BOOKS | {"broken.xml": "<TEI><text><body><p>孟子"})
+    review(str(job.output), page)
+    assert "not punctuated all of these: broken.xml" in capsys.readouterr().err
+
+
 def test_a_page_overwrites_only_a_page(library, page):
     for _ in range(2):
         review(str(library.output), page)

@@ -43,7 +43,6 @@ def review(
     A page holds up to 2,000,000 characters. `speado apply` puts its edits into the text.
     """
     from speado.formats.document import ReadOptions
-    from speado.formats.inputs import read_file
     from speado.pipeline.settings import Settings
     from speado.review.selection import enclosing_job, sheet_of_job
     from speado.review.sheet import check_target
@@ -66,12 +65,9 @@ def review(
     elif Path(path).is_dir() or books or passages:
         raise UsageError(f"{path} is not the output of a job: `speado punctuate {path} -o DIR` makes one to review")
     else:
-        document = read_file(path, reading)
-        for note in document.notes:
-            print(note, file=sys.stderr)
-        sheet = sheet_of_file(path, document, reading, settings)
+        sheet = sheet_of_file(path, reading, settings)
     sheet.write(output)
-    print(f"Wrote {output}: open it in a browser.", file=sys.stderr)
+    print(*sheet.notes, f"Wrote {output}: open it in a browser.", sep="\n", file=sys.stderr)
 
 
 def _range(passages: str) -> range:

@@ -33,7 +33,7 @@ def matching(names: Collection[str], pattern: str) -> set[str]:
     folder = f"/{pattern.strip('/')}/"
     found = {name for name in names if folder in f"/{name}" or any(fnmatchcase(f"/{name}", glob) for glob in globs)}
     if not found:
-        raise UsageError(f"The job has no book {pattern!r}. {_examples(names)}")
+        raise UsageError(f"The job has no book {pattern!r}. It has {_some(names)}")
     return found
 
 
@@ -45,11 +45,13 @@ def sheet_of_job(folder: OutputFolder, within: str, books: Sequence[str] = (), p
     names = sources_at(folder, within) if not part else set(tallies)
     if books:
         names = set().union(*(matching(names, pattern) for pattern in books))
+    done = {name for name, tally in folder.tallies().items() if tally.is_complete and not tally.errors}
+    notes = [f"The job has not punctuated all of these: {_some(names - done)}"] if names - done else []
     names &= tallies.keys()
     if passages is None:
         _check_size(path, sum(tallies[name].characters for name in names), names)
     elif len(names) > 1:
-        raise UsageError(f"--passages counts within one file: name it with --book. {_examples(names)}")
+        raise UsageError(f"--passages counts within one file: name it with --book. It has {_some(names)}")
     rows = part.rows(list(names)) if part else folder.rows(*names)
     if passages is not None:
         rows = rows.filter((pc.field("passage") >= passages.start) & (pc.field("passage") < passages.stop))
@@ -58,7 +60,8 @@ def sheet_of_job(folder: OutputFolder, within: str, books: Sequence[str] = (), p
         raise SpeadoError(f"{path} has no passages to review{' in that range' if passages is not None else ''}")
     galley = Galley(rows)
     title = min(names) if len(names) == 1 else ", ".join(books) or path.url.rpartition("/")[2]
-    return Sheet(title, galley, folder.settings.get("quotes") == "corner", *_settled(folder, galley, names))
+    settled, latest = _settled(folder, galley, names)
+    return Sheet(title, galley, folder.settings.get("quotes") == "corner", settled, latest, notes=notes)
 
 
 def sources_at(folder: OutputFolder, within: str) -> set[str]:
@@ -85,9 +88,9 @@ def _settled(folder: OutputFolder, shown: Galley, names: set[str]) -> tuple[list
 
 def _check_size(path: Location, characters: int, names: Collection[str]) -> None:
     if characters > MAX_CHARACTERS:
-        advice = f"a book with --book. {_examples(names)}" if len(names) > 1 else "fewer, as with --passages 0-4999"
+        advice = f"a book with --book. It has {_some(names)}" if len(names) > 1 else "fewer, as with --passages 0-4999"
         raise UsageError(f"{path}: {characters:,} characters, and a page holds {MAX_CHARACTERS:,}: choose {advice}")
 
 
-def _examples(names: Collection[str]) -> str:
-    return f"It has {', '.join(sorted(names)[:3])}" + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+def _some(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

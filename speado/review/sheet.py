@@ -35,6 +35,7 @@ class Sheet:
     settled: Sequence[int] = ()  # the gaps that were decided in earlier rounds
     latest: int = 0  # the time of the last of those edits
     file: dict[str, Any] | None = None  # as in `Export`
+    notes: Sequence[str] = ()  # things to tell whoever asked for it
 
     def write(self, target: Path) -> None:
         with naming(target):

@@ -21,7 +21,8 @@ from speado.text.passages import Marks
 from speado.text.symbols import classify
 
 
-def sheet_of_file(path: str, document: Document, options: ReadOptions, settings: Settings) -> Sheet:
+def sheet_of_file(path: str, options: ReadOptions, settings: Settings) -> Sheet:
+    document = read_file(path, options)
     if not (length := len(document.passages.codes)):
         raise SpeadoError(f"{path} has no text to review")
     if length > MAX_CHARACTERS:
@@ -39,7 +40,8 @@ def sheet_of_file(path: str, document: Document, options: ReadOptions, settings:
         "marks": decode(galley.marks.codes),
         "removed": galley.marks.removed.tolist(),
     }
-    return Sheet(name, galley, document.passages.corner_quotes or settings.quotes == "corner", file=file)
+    corner_quotes = document.passages.corner_quotes or settings.quotes == "corner"
+    return Sheet(name, galley, corner_quotes, file=file, notes=document.notes)
 
 
 def edited_file(name: str, export: Export, path: str) -> bytes:
