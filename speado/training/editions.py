@@ -6,7 +6,7 @@ from speado.text.arrays import Flags, Indices, Labels, owners
 from speado.text.marks import CLOSES_EARLY, NO_LABEL, QUOTES, STOP, STOPS, TITLE, both_ends, stop_number
 
 # Of the chunks that have a real reference, the share that get it; of the others, the shares that get a made-up one.
-REAL, SIMULATED, MISLEADING = 0.9, 0.45, 0.04
+REAL, SIMULATED, MISLEADING = 0.9, 0.45, 0.02
 PARTIAL = 0.3
 # What another editor tends to put for each stop, when not the same.
 ALTERNATIVES = {

@@ -14,21 +14,12 @@ import torch
 
 from speado.errors import UsageError
 from speado.storage import atomic
+from speado.training.destination import refuse_existing, work_folder
 from speado.training.loop import Worker, train
 from speado.training.state import CHECKPOINT
 from speado.training.task import Config, Task
 
 Runner = Callable[[Task, Config, pa.Table, Path], None]
-
-
-def refuse_existing(output: Path) -> None:
-    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
-        raise UsageError(f"{output} exists already, and training overwrites nothing: name a new folder")
-
-
-def work_folder(output: Path) -> Path:
-    """Holds the checkpoints until `output` is complete."""
-    return output.absolute().with_name(f"{output.absolute().name}.checkpoints")
 
 
 def checksum(examples: pa.Table) -> int:

@@ -25,9 +25,11 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
 from speado.errors import SpeadoError, UsageError
+from speado.pipeline.locations import Location
 from speado.storage import atomic
 from speado.training.curves import to_stderr
-from speado.training.local import refuse_existing, run_name, work_folder
+from speado.training.destination import refuse_existing, work_folder
+from speado.training.local import run_name
 from speado.training.loop import Worker, train
 from speado.training.state import State
 from speado.training.task import Config, Task
@@ -46,10 +48,12 @@ def train_on_ray(
     output: Path,
     workers: int | None = None,
     gpu: bool | None = None,
+    remote: Location | None = None,
 ) -> None:
     """Makes the folder `output`. Called again after a crash, it resumes.
 
     By default there is a worker for each GPU of the cluster or, without any, one worker on the CPUs.
+    Checkpoints lie beside `output`, which the workers must then see, or in an object store at `remote`.
     """
     refuse_existing(output)
     scaling = _scaling(workers, gpu)
@@ -63,13 +67,14 @@ def train_on_ray(
         datasets={"examples": _dataset(examples, config, scaling.num_workers)},
         run_config=RunConfig(
             name=name,
-            storage_path=str(work_folder(output)),
+            storage_path=remote.key if remote else str(work_folder(output)),  # type: ignore[attr-defined]
+            storage_filesystem=remote.store if remote else None,  # type: ignore[attr-defined]
             checkpoint_config=CheckpointConfig(num_to_keep=2),
             failure_config=FailureConfig(max_failures=RESTARTS),
         ),
     )
     with ThreadPoolExecutor(1) as printer:
-        printer.submit(lambda: [to_stderr(line) for line in iter(lines.get, None)])
+        printing = printer.submit(_print, lines)
         try:
             result = trainer.fit()
         except ray.train.TrainingFailedError as error:
@@ -78,9 +83,23 @@ def train_on_ray(
         finally:
             lines.put(None)
     lines.shutdown()
+    if refusal := printing.result():
+        raise refusal
     with result.checkpoint.as_directory() as folder, atomic(output) as draft:
         shutil.copytree(Path(folder, TRAINED), draft)
-    shutil.rmtree(work_folder(output))
+    if not remote:
+        shutil.rmtree(work_folder(output))
+
+
+def _print(lines: Queue) -> SpeadoError | None:
+    """Prints the first worker's log, and returns the error with which any worker gave up."""
+    refusal = None
+    for line in iter(lines.get, None):
+        if isinstance(line, SpeadoError):
+            refusal = line
+        else:
+            to_stderr(line)
+    return refusal
 
 
 def _dataset(examples: pa.Table, config: Config, workers: int) -> ray.data.Dataset:
@@ -169,7 +188,10 @@ def _work(job: dict[str, Any]) -> None:
             return
         log = job["lines"].put if rank == 0 else lambda line: None
         worker = Worker(rows, keep, device, Path(kept) if kept else None, log, rank, workers)
-        train(job["task"], config, worker, Path(folder, TRAINED))
-        report(folder)
+        try:
+            train(job["task"], config, worker, Path(folder, TRAINED))
+            report(folder)
+        except SpeadoError as error:  # a restart would not help
+            job["lines"].put(error)
     if workers > 1:
         distributed.destroy_process_group()

@@ -66,9 +66,9 @@ class Tagger(nn.Module):
                 table = load_file(start / "hints.safetensors")["hints"]
             self.hints = Hints(self.labels, table)
 
-    def forward(self, batch: dict[str, Any], embedded: torch.Tensor | None = None) -> torch.Tensor:
+    def forward(self, batch: dict[str, Any]) -> torch.Tensor:
         """The log-probabilities of the labels, for each token of a packed batch."""
-        embedded = self.embed(batch) if embedded is None else embedded
+        embedded = self.embed(batch)
         if self.hints is not None:
             embedded = embedded + nn.functional.embedding(batch["hints"], self.hints.table())
         return run_packed(self.network, embedded, batch).log_softmax(-1)

@@ -1,7 +1,7 @@
 """The task that trains one tagging expert."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,6 @@ import pyarrow as pa
 import torch
 from torch.nn import functional
 
-from speado.encoder.reading import EDGE
 from speado.experts.tagging import nearest_outputs
 from speado.model import PLAIN, REFERENCE, WEIGHTED
 from speado.text.marks import NO_LABEL, STOP
@@ -17,7 +16,7 @@ from speado.training.loop import to_device
 from speado.training.packing import pack, run_packed
 from speado.training.tagger import Tagger
 from speado.training.task import Batch, Task
-from speado.training.views import View, random_view, right_outputs, whole_view
+from speado.training.views import View, known_bits, random_view, right_outputs, whole_view
 
 VALIDATION_BATCH = 64
 
@@ -30,14 +29,20 @@ class Recipe:
     `reference` would learn to trust itself over its references.
     """
 
-    masked: float = 0.08  # the share of characters hidden
-    swapped: float = 0.03  # the share replaced by others
-    dropout: float = 0.1  # of the embeddings
+    masked: float = 0.15  # the share of characters hidden
+    swapped: float = 0.03  # the share replaced by others, in windows with a reference
     short: float = 0.3  # the share of short windows
     anchor: float = 1.0  # the weight of the divergence from the model that training started with
+    trust: float = 0.15  # the share of the loss for which a reference's label, and not the text's, is the truth
 
 
-RECIPES = {PLAIN: Recipe(), REFERENCE: Recipe(), WEIGHTED: Recipe()}
+RECIPES = {
+    PLAIN: Recipe(short=0.15),
+    REFERENCE: Recipe(anchor=2.0),
+    WEIGHTED: Recipe(masked=0.2, short=0.4, anchor=0.3),
+}
+# A model goes on in order to change its ways, and against an anchor of 1 the text would have only half the say.
+GOING_ON_ANCHOR = 0.25
 
 
 @dataclass
@@ -52,6 +57,8 @@ class TaggingTask(Task):
 
     def build(self) -> torch.nn.ModuleDict:
         self._recipe = self.recipe or RECIPES[self.role]
+        if self.start and not self.recipe:
+            self._recipe = replace(self._recipe, anchor=GOING_ON_ANCHOR)
         self._tagger = Tagger(self.base, self.start, self.rank, with_hints=self.role == REFERENCE)
         model = torch.nn.ModuleDict({"tagger": self._tagger})
         if self._tagger.punctuates and self._recipe.anchor:
@@ -59,49 +66,55 @@ class TaggingTask(Task):
         return model
 
     def parameter_groups(self, model: torch.nn.ModuleDict) -> list[tuple[list[torch.nn.Parameter], float]]:
-        multiples = {"lora_": 1.0, "classifier": 0.2 if self._tagger.punctuates else 3.0, "hints": 10.0}
+        multiples = {"lora_": 1.0, "classifier": 0.2 if self._tagger.punctuates else 3.0, "hints": 8.0}
         trained = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
         return [([p for name, p in trained if part in name], multiple) for part, multiple in multiples.items()]
 
     def collate(self, rows: pa.Table, random: np.random.Generator) -> Batch:
         recipe, vocabulary = self._recipe, self._tagger.vocabulary
-        view = random_view(rows, self._tagger.longest, recipe.short, random)
-        ids, is_character = vocabulary.encode(view.codes), view.labels != NO_LABEL
-        draw = np.where(is_character, random.random(len(ids)), 1)
-        others = random.choice(ids[view.codes != EDGE], len(ids))
-        spoilt = np.select(
-            [draw < recipe.masked, draw < recipe.masked + recipe.swapped], [vocabulary.mask_id, others], ids
-        )
-        return self._batch(view, spoilt)
+        view = self._seen(random_view(rows, self._tagger.longest, recipe.short, random))
+        ids, draw = vocabulary.encode(view.codes), random.random(len(view.codes))
+        is_character = view.labels != NO_LABEL
+        is_swapped = is_character & view.in_referenced_window() & (draw > 1 - recipe.swapped)
+        ids[is_swapped] = random.choice(ids[is_character], is_swapped.sum())
+        ids[is_character & (draw < recipe.masked)] = vocabulary.mask_id
+        return self._batch(view, ids)
+
+    def _seen(self, view: View) -> View:
+        return view if self.role == REFERENCE else replace(view, references=np.full_like(view.references, NO_LABEL))
 
     def _batch(self, view: View, ids: np.ndarray) -> Batch:
-        tagger, counted = self._tagger, view.labels != NO_LABEL
-        batch, places = pack(ids, view.bounds, tagger.vocabulary)
-        hints = nearest_outputs(view.references, tagger.names) + 1 if tagger.hints else np.zeros(len(ids), np.int16)
-        batch["hints"] = torch.zeros_like(batch["ids"]).put(torch.from_numpy(places), torch.from_numpy(hints).long())
-        unhinted = np.repeat(np.maximum.reduceat(hints, view.bounds[:-1]) == 0, np.diff(view.bounds))
-        return batch | {
-            "places": torch.from_numpy(places[counted]),
-            "right": torch.from_numpy(right_outputs(view.labels[counted], view.known[counted], tagger.names)),
-            "unhinted": torch.from_numpy(unhinted[counted]),
-            "tokens": len(ids),
+        names, counted = self._tagger.names, view.labels != NO_LABEL
+        batch, places = pack(ids, view.bounds, self._tagger.vocabulary)
+        hints = np.zeros(batch["ids"].shape, np.int64)
+        hints.flat[places] = nearest_outputs(view.references, names) + 1
+        references = view.references[counted].clip(min=0)
+        arrays = {
+            "hints": hints,
+            "places": places[counted],
+            "right": right_outputs(view.labels[counted], view.known[counted], names),
+            # Any reference may be from an edition without quotes or titles.
+            "as_reference": right_outputs(references, known_bits(references, False, False), names),
+            "trusting": ((view.references != NO_LABEL) & ~view.is_shown)[counted],
+            "anchored": (~view.in_referenced_window() & ~view.is_shown)[counted],
         }
+        return batch | {name: torch.from_numpy(array) for name, array in arrays.items()} | {"tokens": len(ids)}
 
     def loss(self, model: torch.nn.ModuleDict, batch: Batch) -> torch.Tensor:
-        embedded = functional.dropout(self._tagger.embed(batch), self._recipe.dropout)
-        scores = self._tagger(batch, embedded)
+        scores = self._tagger(batch)
         losses = mark_losses(scores, batch["right"], self.weight if self.role == WEIGHTED else 0.0)
+        losses = losses.lerp(mark_losses(scores, batch["as_reference"]), self._recipe.trust * batch["trusting"])
         if "anchor" in model:
             with torch.no_grad():
-                first = run_packed(model["anchor"].eval(), embedded, batch)
-            losses = losses + self._recipe.anchor * divergences(scores, first) * batch["unhinted"]
+                first = run_packed(model["anchor"].eval(), self._tagger.embed(batch), batch)
+            losses = losses + self._recipe.anchor * divergences(scores, first) * batch["anchored"]
         return losses.sum() / max(len(losses), 1)
 
     def validate(self, model: torch.nn.ModuleDict, device: torch.device) -> dict[str, float]:
         """The loss, and F1 on stops with no decoding. Unlike `speado evaluate`, it honours the editions' flags."""
         tagger, totals = self._tagger, np.zeros(4)
         for first in range(0, len(self.held_out), VALIDATION_BATCH):
-            view = whole_view(self.held_out.slice(first, VALIDATION_BATCH), tagger.longest)
+            view = self._seen(whole_view(self.held_out.slice(first, VALIDATION_BATCH), tagger.longest))
             batch = to_device(self._batch(view, tagger.vocabulary.encode(view.codes)), device)
             scores = tagger(batch)
             said = tagger.labels[scores.argmax(-1).cpu().numpy()] & STOP > 0

@@ -1,0 +1,156 @@
+"""`speado train experts` and `speado train backbone`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from speado.cli import options
+from speado.errors import UsageError
+
+if TYPE_CHECKING:
+    from speado.references.chapters import Chapter
+
+Data = Annotated[list[str], Option("--data", metavar="INPUT...", help="Files or folders of text, in any format.")]
+# An option takes one value, so the rest of `--data a.txt b.txt` arrives as arguments.
+MoreData = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
+Output = Annotated[str, Option("-o", "--output", metavar="DIR", help="A new folder. Nothing is ever overwritten.")]
+Steps = Annotated[int | None, Option(metavar="N", min=1, help="Default: to suit the amount of text.")]
+Accumulation = Annotated[int, Option(metavar="N", min=1, help="Batches in a step, when a large one does not fit.")]
+LearningRate = Annotated[float | None, Option(metavar="RATE", help="At its peak. Default: to suit the base.")]
+Workers = Annotated[int | None, Option(metavar="N", min=1, help="Default: one for each GPU, or else one.")]
+Gpu = Annotated[bool | None, Option("--gpu/--cpu", help="Default: on the GPUs, if there are any.")]
+CheckpointSeconds = Annotated[float, Option(metavar="S", min=0, help="The most work that a crash can cost.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="Of everything random.")]
+
+
+def experts(
+    data: Data,
+    output: Output,
+    more_data: MoreData = None,
+    base: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|DIR",
+            help="A model to go on from, or an encoder or causal language model (a folder, a Hugging Face name or "
+            "speado:encoder) to give new experts. Default: go on from the bundled model.",
+        ),
+    ] = None,
+    experts: Annotated[str, Option(metavar="NAMES", help="Which to train.")] = "plain,reference,weighted",
+    references: options.References = None,
+    steps: Steps = None,
+    batch_size: Annotated[int | None, Option(metavar="N", min=1, help="Chunks in each worker's batch.")] = None,
+    accumulation: Accumulation = 1,
+    learning_rate: LearningRate = None,
+    preset: Annotated[Literal["paper"] | None, Option(help="The SPEADO paper's learning rate and batch.")] = None,
+    rank: Annotated[int, Option(metavar="N", min=1, help="Of new LoRA adapters.")] = 16,
+    weight: Annotated[float, Option("--lambda", metavar="X", help="The extra loss of `weighted` on errors.")] = 0.05,
+    chunk_size: Annotated[int | None, Option(metavar="N", min=8, help="β1. Default: 256, or the model's.")] = None,
+    chunk_overlap: Annotated[int | None, Option(metavar="N", help="β2. Default: 128, or the model's.")] = None,
+    workers: Workers = None,
+    gpu: Gpu = None,
+    checkpoint_seconds: CheckpointSeconds = 60,
+    seed: Seed = 0,
+    encoding: options.Encoding = None,
+    lines: options.Lines = None,
+    column: options.Column = None,
+    address: options.Address = None,
+) -> None:
+    """Teach a model to punctuate as your texts do. A few corrected lines will do.
+
+    If it is interrupted, the same command goes on from the last checkpoint.
+    """
+    from speado.pipeline.locations import local_copy
+    from speado.training.destination import Destination
+
+    destination = Destination.new(output)
+    chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
+
+    from speado.training.experts import Plan, train_experts
+    from speado.training.ray_runs import on_ray
+
+    plan = Plan(
+        base=base and local_copy(base),
+        experts=options.expert_names(experts),
+        references=references and local_copy(references),
+        chunk_size=chunk_size,
+        chunk_overlap=chunk_overlap,
+        weight=weight,
+        rank=rank,
+        steps=steps,
+        batch_size=batch_size,
+        accumulation=accumulation,
+        learning_rate=learning_rate,
+        preset=preset,
+        checkpoint_seconds=checkpoint_seconds,
+        seed=seed,
+    )
+    with on_ray(destination, workers, gpu, address) as run:
+        train_experts(chapters, destination.folder, plan, run)
+    print(f"The model is in {output}: use it with --model")
+
+
+def backbone(
+    data: Data,
+    output: Output,
+    more_data: MoreData = None,
+    base: Annotated[
+        str | None, Option(metavar="NAME|DIR", help="The encoder to go on from. Default: the bundled one.")
+    ] = None,
+    from_scratch: Annotated[
+        bool, Option("--from-scratch", help="Build a new encoder, whose vocabulary and labels come from the text.")
+    ] = False,
+    layers: Annotated[int, Option(metavar="N", help="Of a new encoder.")] = 12,
+    width: Annotated[int, Option(metavar="N", help="Of a new encoder: a multiple of 64.")] = 384,
+    steps: Steps = None,
+    batch_size: Annotated[int, Option(metavar="N", min=1, help="Thousands of characters in each worker's batch.")] = 2,
+    accumulation: Accumulation = 1,
+    learning_rate: LearningRate = None,
+    workers: Workers = None,
+    gpu: Gpu = None,
+    checkpoint_seconds: CheckpointSeconds = 60,
+    seed: Seed = 0,
+    encoding: options.Encoding = None,
+    lines: options.Lines = None,
+    column: options.Column = None,
+    address: options.Address = None,
+) -> None:
+    """Accustom an encoder to your texts, raw or punctuated, by hiding characters for it to guess.
+
+    The other training commands take the result as their --base.
+    """
+    from speado.pipeline.locations import local_copy
+    from speado.training.destination import Destination
+
+    if from_scratch and base:
+        raise UsageError("--from-scratch takes no --base: give one or the other")
+    destination = Destination.new(output)
+    chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
+
+    from speado.training.backbone import CONTINUED_RATE, NEW_RATE, default_steps, starting_encoder, train_backbone
+    from speado.training.blueprint import Blueprint
+    from speado.training.ray_runs import on_ray
+    from speado.training.task import Config
+
+    start = Blueprint.of(chapters, layers, width) if from_scratch else starting_encoder(base and local_copy(base))
+    config = Config(
+        steps=steps or default_steps(chapters, batch_size * accumulation),
+        batch_size=batch_size,
+        accumulation=accumulation,
+        learning_rate=(NEW_RATE if from_scratch else CONTINUED_RATE) if learning_rate is None else learning_rate,
+        checkpoint_seconds=checkpoint_seconds,
+        seed=seed,
+    )
+    with on_ray(destination, workers, gpu, address) as run:
+        train_backbone(start, chapters, config, destination.folder, run)
+    print(f"The encoder is in {output}: use it with --base")
+
+
+def _chapters(
+    inputs: list[str], encoding: str | None, lines: Literal["passages", "wrapped"] | None, column: str | None
+) -> "Iterator[Chapter]":
+    from speado.formats.document import ReadOptions
+    from speado.pipeline.locations import local_copy
+    from speado.references.chapters import read_chapters
+
+    return read_chapters(map(local_copy, inputs), ReadOptions(encoding, lines, column))
