@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from speado.encoder import unpadded
-from speado.encoder.checkpoint import BUNDLED, PACKED, locate, pack, read_weights
+from speado.encoder.checkpoint import BUNDLED, PACKED, locate, pack, read_tensors, read_weights
 from speado.encoder.cpu.engine import CpuEngine
 from speado.encoder.cpu.jit import Kernel, Pointer, aligned, loop, scratch
 from speado.encoder.cpu.linear import Linear
@@ -223,6 +223,14 @@ def test_a_broken_adapter_is_named(small, tmp_path, name, content):
     (adapter / name).write_text(content)
     with pytest.raises(SpeadoError, match="broken"):
         load_engine(small[0], adapter)
+
+
+def test_an_adapter_of_a_deeper_base_is_refused(small, tmp_path):
+    adapter = shutil.copytree(small[1], tmp_path / "deeper")
+    path, extra = adapter / "adapter_model.safetensors", "base_model.model.model.layers.2.attn.Wo.lora_A.weight"
+    save_file(read_tensors(path) | {extra: np.ones((2, 128), np.float32)}, path)
+    with pytest.raises(SpeadoError, match=r"no model\.layers\.2\.attn\.Wo"):
+        Tagger(small[0], adapter)
 
 
 @needs_kernels

@@ -1,5 +1,6 @@
 """The bundled architecture's weights, with a LoRA adapter merged in by NumPy."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,8 +30,8 @@ def is_tuned(base: str, adapter: Path | None) -> bool:
     lora = read_json(adapter / "adapter_config.json") if adapter else {}
     return (
         _PLAIN.items() <= config.items()
-        and set(config["layer_types"]) == {"full_attention"}
-        and config["rope_parameters"]["full_attention"]["rope_type"] == "default"
+        and set(config.get("layer_types", ())) == {"full_attention"}
+        and config.get("rope_parameters", {}).get("full_attention", {}).get("rope_type") == "default"
         and config["hidden_size"] == HEAD * config["num_attention_heads"]
         and config["intermediate_size"] % HEAD == 0
         and lora.get("peft_type", "LORA") == "LORA"
@@ -56,6 +57,11 @@ class Tagger:
             stored = Tensors(adapter / "adapter_model.safetensors")
             self._adapter = {name.removeprefix("base_model.model."): tensor for name, tensor in stored.items()}
             self.labels = tuple(read_json(adapter / "labels.json"))
+            adapted = {re.sub(r"\.lora_[AB]\.", ".", name) for name in self._adapter}
+            if strays := adapted - {*self._base, "classifier.weight", "classifier.bias"}:
+                raise SpeadoError(
+                    f"{adapter}: its base has no {min(strays)}. Check the base, or train the model again."
+                )
         else:
             names = self.config.get("id2label", {})
             self.labels = tuple(names[index] for index in sorted(names, key=int))

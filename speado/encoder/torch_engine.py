@@ -107,7 +107,7 @@ class TorchEngine:
 
 
 def _best(probabilities: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """`topk`, which on a GPU is slow over rows this short."""
+    """The top `k` of each short row, in `k` passes that a GPU makes at the speed of its memory."""
     labels, chances = [], []
     for _ in range(k):
         chance, label = probabilities.max(1, keepdim=True)
