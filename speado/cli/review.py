@@ -38,7 +38,7 @@ def review(
     marks: options.Marks = "all",
     quotes: options.Quotes = "curly",
 ) -> None:
-    """Make a page on which to check and correct the marks, in any browser and offline.
+    """Make a page on which to check and correct the marks, in a browser and offline.
 
     A page holds up to 2,000,000 characters. `speado apply` puts its edits into the text.
     """

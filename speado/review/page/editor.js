@@ -78,7 +78,7 @@ class Editor {
   /** Changes the marks of the gap, which `change` sees with curly quotes. They are kept in the passage's style. */
   change(change) {
     const marks = change(translate(this.decisions.marksAt(this.gap), CURLS));
-    this.decide(translate(marks, this.sheet.passages.corner[this.sheet.passageAt(this.gap)] ? CORNERS : {}));
+    this.decide(this.sheet.styled(this.gap, marks));
   }
 
   put(marks) {

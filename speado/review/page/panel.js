@@ -16,10 +16,11 @@ class Panel {
   }
 
   draw(gap) {
-    const { source, number, page, kind } = this.sheet.passages;
+    const { source, number, page } = this.sheet.passages;
     const passage = this.sheet.passageAt(gap);
-    const place = [this.sheet.sources[source[passage]], page[passage], `passage ${number[passage]}`];
-    byId("place").textContent = [...place, kind[passage] !== "main" && kind[passage]].filter(Boolean).join(" · ");
+    const place = `Passage ${number[passage]}${page[passage] ? `, from page ${page[passage]}` : ""}`;
+    const file = this.sheet.sources.length > 1 ? ` · ${this.sheet.sources[source[passage]]}` : "";
+    byId("place").textContent = byId("place").title = place + file;
     byId("verdict").textContent = this.#verdict(gap);
     this.#drawCloseUp(gap);
     this.#drawButtons(gap);
@@ -37,7 +38,7 @@ class Panel {
     if (sheet.settled.has(gap)) return `Checked in an earlier round.${replaced}`;
     if (confidence === undefined) return `The model sees no mark here.${replaced}`;
     if (!about) return `${confidence}% sure that no stop belongs here.${replaced}`;
-    return `${confidence}% sure of ${marks.length > 1 ? about : "this mark"}, with ${counted(votes, "vote")}.${replaced}`;
+    return `${confidence}% sure of ${marks.length > 1 ? about : "this mark"} (${counted(votes, "vote")}).${replaced}`;
   }
 
   #drawCloseUp(gap) {
@@ -58,9 +59,8 @@ class Panel {
 
   #drawButtons(gap) {
     const marks = translate(this.decisions.marksAt(gap), CURLS);
-    const style = this.sheet.passages.corner[this.sheet.passageAt(gap)] ? CORNERS : {};
     for (const button of byId("palette").children) {
-      button.firstChild.textContent = translate(button.value, style);
+      button.firstChild.textContent = this.sheet.styled(gap, button.value);
       button.setAttribute("aria-pressed", marks.includes(button.value));
     }
     byId("swap").disabled = stopPosition(marks) < 0 || !only(CLOSERS, marks).length;
@@ -70,7 +70,7 @@ class Panel {
   #drawReadings(gap) {
     const rows = this.sheet.covering(this.sheet.readings, gap).map(({ start, expert, text }) => {
       // A reading has no spaces or selectors, so the gap is found in it by counting Han characters.
-      const points = Array.from(text);
+      const points = Array.from(this.sheet.styled(gap, text));
       let [from, left] = [0, this.sheet.points.slice(start, gap).filter(isHan).length];
       while (left && from < points.length) left -= isHan(points[from++]);
       let to = from;

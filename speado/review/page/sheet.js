@@ -61,6 +61,9 @@ class Sheet {
   endsParagraph = (gap) => BREAKS.includes(this.characterAt(gap)[0]);
   slice = (start, end) => this.points.slice(start, end).join("");
 
+  /** Writes curly quotes in the style of the gap's passage. */
+  styled = (gap, text) => translate(text, this.passages.corner[this.passageAt(gap)] ? CORNERS : {});
+
   after(gap) {
     do gap++;
     while (this.joined.has(gap));
