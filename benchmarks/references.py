@@ -19,11 +19,12 @@ from datasketch import MinHash, MinHashLSH
 
 from speado.references.chapters import Chapter, Paragraphs, in_parts, read_chapters
 from speado.references.index import ReferenceIndex, open_for_adding, open_index
-from speado.text.arrays import Spans, bounds_of, decode
+from speado.scoring import score
+from speado.text.arrays import Labels, Spans, bounds_of, decode
 from speado.text.characters import Characters
 from speado.text.chunking import Chunking
 from speado.text.folding import fold
-from speado.text.marks import NO_LABEL, STOP
+from speado.text.marks import NO_LABEL, spell
 from speado.text.passages import Passages
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -61,9 +62,10 @@ def timed(name: str, characters: int, work: Callable[[], object], server: redis.
     return client + store
 
 
-def bare(text: Characters) -> list[str]:
-    characters = decode(text.codes)
-    return [characters[start:end] for start, end in pairwise(text.bounds.tolist())]
+def lines(text: Characters, labels: Labels) -> list[str]:
+    codes, bounds, _ = spell(text.codes, labels)
+    spelt = decode(codes)
+    return [spelt[start:end] for start, end in pairwise(bounds[text.bounds].tolist())]
 
 
 def other_script(text: str) -> str:
@@ -80,11 +82,11 @@ def recall(index: ReferenceIndex, wanted: list[str], setting: str = "") -> float
     """The share of `wanted` of which references cover 90%, each alone or between two stretches of `setting`."""
     margin = 100 if setting else 0
     places = rng.integers(0, len(setting) - 2 * margin + 1, len(wanted)).tolist()
-    lines = [
+    queries = [
         setting[at : at + margin] + other_script(quotation) + setting[at + margin : at + 2 * margin]
         for quotation, at in zip(wanted, places, strict=True)
     ]
-    text = Characters.of(Passages.of(lines))
+    text = Characters.of(Passages.of(queries))
     covered = bounds_of(index.look_up(text).spans.flags(len(text)))
     spans = Spans(text.bounds[:-1] + margin, text.bounds[1:] - margin)
     return np.mean(covered[spans.end] - covered[spans.start] >= 0.9 * spans.lengths)
@@ -105,23 +107,28 @@ def edited(quotation: str) -> str:
 
 def report_recall(index: ReferenceIndex, sample: list[Chapter], unseen: Characters) -> None:
     parsed = Paragraphs.of(sample[:: max(len(sample) // 400, 1)])
-    paragraphs = [line for line, kept in zip(bare(parsed.text), parsed.is_punctuated(), strict=True) if kept]
+    bare = lines(parsed.text, 0 * parsed.text.labels)
+    paragraphs = [line for line, kept in zip(bare, parsed.is_punctuated(), strict=True) if kept]
     setting = decode(unseen.codes)
     print(f"whole passages: {recall(index, [paragraphs[n] for n in rng.integers(len(paragraphs), size=TRIALS)]):.2%}")
     for length in (32, 16):
         print(f"quotations of {length} within other text: {recall(index, quotations(paragraphs, length), setting):.2%}")
     print(f"quotations of 32, edited: {recall(index, list(map(edited, quotations(paragraphs, 32))), setting):.2%}")
+    print(f"unseen books: {agreement(index, unseen)}")
     for length in (16, 12, 10):
         print(f"lines of {length}, cut from longer ones: {recall(index, quotations(paragraphs, length)):.2%}")
-    print(f"unseen books: {agreement(index, unseen)}")
 
 
 def agreement(index: ReferenceIndex, gold: Characters) -> str:
+    """Scores the references' labels, copied as they are."""
     labels = index.look_up(gold).labels
-    given = labels != NO_LABEL
-    ours, theirs = (labels[given] & STOP) > 0, (gold.labels[given] & STOP) > 0
-    f1 = 200 * np.sum(ours & theirs) / max(ours.sum() + theirs.sum(), 1)
-    return f"{given.mean():.2%} of characters get a label, and those have a Seg F1 of {f1:.2f}"
+    given, copied = labels != NO_LABEL, np.maximum(labels, 0)
+
+    def f1(expected: Labels) -> str:
+        scores = score(lines(gold, expected), lines(gold, copied))
+        return f"{scores['seg'].f1:.2f} / {scores['punc'].f1:.2f}"
+
+    return f"{given.mean():.2%} labelled; Seg / Punc F1 {f1(gold.labels * given)} there, {f1(gold.labels)} in all"
 
 
 def peer(chunks: list[str], port: int, server: redis.Redis) -> tuple[float, float]:

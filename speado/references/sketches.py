@@ -42,7 +42,7 @@ def sketch(folded: Codes, bounds: Indices) -> Sketch:
 @cache
 def parameters() -> dict[str, int | str]:
     """All that decides a text's buckets. `probe` changes with the table of variants and datasketch's permutations."""
-    probe = hashlib.blake2b(fold(np.arange(0x110000)).astype("<u4").tobytes(), digest_size=8)
+    probe = hashlib.blake2b(fold(np.arange(0x110000, dtype=np.uint32)).astype("<u4").tobytes(), digest_size=8)
     probe.update(_permutations().astype("<u8").tobytes())
     return {"shingle": SHINGLE, "window": WINDOW, "bands": BANDS, "scheme": SCHEME, "probe": probe.hexdigest()}
 
@@ -67,8 +67,8 @@ def _shingle_hashes(folded: Codes, bounds: Indices) -> Hashes:
 def _mix(hashes: Hashes) -> Hashes:
     """MurmurHash3's finaliser, which datasketch applies before its permutations."""
     for multiplier in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
-        hashes = (hashes ^ hashes >> 33) * np.uint64(multiplier)
-    return hashes ^ hashes >> 33
+        hashes = (hashes ^ hashes >> np.uint64(33)) * np.uint64(multiplier)
+    return hashes ^ hashes >> np.uint64(33)
 
 
 @compiled
