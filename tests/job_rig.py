@@ -3,8 +3,10 @@
 import argparse
 import os
 import random
+import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +40,6 @@ class RuleExpert:
     def propose(self, text, asked, references):
         if ord(POISON) in text.codes:
             raise ValueError("poisoned")
-        time.sleep(len(text) / float(os.environ.get("RIG_SPEED", "inf")))
         labels = np.where(text.codes == ord("也"), parse_label("_。"), text.labels)
         if references is not None:
             labels = np.where(references.labels == NO_LABEL, labels, references.labels)
@@ -52,6 +53,14 @@ class AskRule(Ask):
             with Path(log).open("a") as file:
                 print(self.name, os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES") or "-", file=file)
         self.expert = RuleExpert()
+
+    def __call__(self, batch):
+        if self.name == "plain" and (speed := os.environ.get("RIG_SPEED")):
+            time.sleep(len(batch.text) / float(speed))
+            with suppress(FileNotFoundError):  # the first actor to find this file is killed at its work
+                Path(os.environ["RIG_LOADS"]).with_name("kill").unlink()
+                os.kill(os.getpid(), signal.SIGKILL)
+        super().__call__(batch)
 
 
 def rule_stages(settings):

@@ -96,6 +96,18 @@ def test_a_changed_file_is_redone_and_its_old_rows_go():
     assert len(list(Path("out/.speado/originals").iterdir())) == 3
 
 
+def test_a_mirror_that_was_edited_by_hand_is_not_lost_when_its_input_changes():
+    write("in/a.txt", lines(2))
+    run()
+    write("out/files/a.txt", ["my work"])
+    files = {"a.txt": write("in/a.txt", lines(1))}
+    assert not run().is_clean
+    assert Path("out/files/a.txt").read_text() == "my work\n"
+    Path("out/files/a.txt").unlink()
+    assert run().is_clean
+    assert_holds(files)
+
+
 def test_deleted_parts_and_mirrors_come_back():
     files = {name: write(f"in/{name}", lines(100, name)) for name in ("a.txt", "b.txt")}
     run()

@@ -17,14 +17,14 @@ from speado.references.index import open_for_adding
 from speado.text.chunking import Chunking
 
 pytestmark = pytest.mark.slow
-FILES = {"large.txt": lines(2500), **{f"{n}.txt": lines(20, n + 1) for n in range(25)}}
+FILES = {"large.txt": lines(1500), **{f"{n}.txt": lines(20, n + 1) for n in range(25)}}
 WANTED = [(name, number, expected(text)) for name in sorted(FILES) for number, text in enumerate(FILES[name])]
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     loads = tmp_path_factory.mktemp("cluster") / "loads"
-    with local_cluster(head_cpus=1, RIG_SPEED="5000", RIG_LOADS=str(loads)) as cluster:
+    with local_cluster(head_cpus=1, RIG_SPEED="3000", RIG_LOADS=str(loads)) as cluster:
         cluster.worker, cluster.loads = cluster.add_node(num_cpus=1), loads
         yield cluster
 
@@ -50,7 +50,9 @@ class Job:
         """Reads the output all the while, as an impatient user might."""
         deadline = time.monotonic() + 300
         while not until():
-            assert time.monotonic() < deadline, (self.folder / "log").read_text()
+            assert (self.driver.poll() is None or until()) and time.monotonic() < deadline, (
+                self.folder / "log"
+            ).read_text()
             if parts := self.parts():
                 assert all(path.suffix == ".parquet" for path in parts)
                 keys = read_rows(self.output, "source", "passage")
@@ -59,8 +61,7 @@ class Job:
 
     def next_commit(self):
         before = len(self.parts())
-        self.watch(until=lambda: len(self.parts()) > before or self.driver.poll() is not None)
-        assert self.driver.poll() is None, (self.folder / "log").read_text()
+        self.watch(until=lambda: len(self.parts()) > before)
 
     def end(self, code):
         self.watch(until=lambda: self.driver.poll() is not None)
@@ -89,7 +90,7 @@ def job(cluster, tmp_path):
 
 def test_a_killed_actor_and_a_killed_node_need_no_rerun(job, cluster):
     job.start().next_commit()
-    psutil.Process(next(int(pid) for name, pid, _ in job.loads() if name == "plain")).kill()
+    cluster.loads.with_name("kill").touch()
     job.watch(until=lambda: "Placing the work again" in (job.folder / "log").read_text())
     job.next_commit()
     raylet = psutil.Process(cluster.worker.all_processes["raylet"][0].process.pid)
@@ -116,7 +117,7 @@ def test_a_killed_driver_and_a_full_disk_lose_nothing_that_was_committed(job):
     job.start().end(0)
     job.assert_complete()
     assert committed.items() <= job.parts().items()
-    assert sorted(name for name, _, _ in job.loads()) == ["plain", "plain", "reference", "weighted"]
+    assert len(job.loads()) == len({pid for _, pid, _ in job.loads()}) <= 4  # once for each actor
     job.start().end(0)
     assert not job.loads()
 

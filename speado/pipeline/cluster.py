@@ -2,14 +2,16 @@
 
 import logging
 import os
+import re
 import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from speado.errors import SpeadoError
+from speado.errors import SpeadoError, UsageError
 
 PRIVATE = "local"  # Ray's own word for a new cluster
 # Ray's sockets lie 85 bytes below the temporary folder, and the path of a socket may have 103.
@@ -24,30 +26,36 @@ def named_cluster(address: str | None) -> str | None:
 
 
 @contextmanager
-def connect(address: str | None = None) -> Iterator[None]:
-    """Uses the cluster that this process has joined, or the one named. Failing both, runs one of its own."""
+def connect(address: str | None = None, *, show_logs: bool = True) -> Iterator[None]:
+    """Uses the cluster that this process has joined, or the one named. Failing both, runs one of its own.
+
+    With `show_logs`, what the workers print is printed here.
+    """
     import ray
 
     address = named_cluster(address) or PRIVATE
     with ExitStack() as stack:
         if not ray.is_initialized():
             if address == PRIVATE:
-                stack.enter_context(_private_cluster())
+                stack.enter_context(_private_cluster(show_logs))
             else:
-                _join(address)
+                _join(address, show_logs)
                 stack.callback(ray.shutdown)
         _quieten_ray_data()
         yield
 
 
-def _join(address: str) -> None:
+def _join(address: str, show_logs: bool) -> None:
     import ray
 
-    if "://" in address:
-        raise SpeadoError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `ray job submit`")
+    if not re.fullmatch(r"auto|[^/]+:\d{1,5}", address):
+        raise UsageError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `ray job submit`")
     try:
-        ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=show_logs)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         cause = " ".join(str(error).split())
         raise SpeadoError(f"The Ray cluster at {address} cannot be joined: {cause}") from error
 
@@ -79,7 +87,7 @@ def quiet_ray(**environment: str) -> Iterator[Path]:
 
 
 @contextmanager
-def _private_cluster() -> Iterator[None]:
+def _private_cluster(show_logs: bool) -> Iterator[None]:
     import ray
 
     home = {"HOME": str(Path.home())}  # the workers and this process need the user's caches and keys
@@ -90,6 +98,7 @@ def _private_cluster() -> Iterator[None]:
                 num_cpus=_allowed_cpus(),
                 include_dashboard=False,
                 logging_level=logging.ERROR,
+                log_to_driver=show_logs,
                 runtime_env={"env_vars": home},
                 _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
             )

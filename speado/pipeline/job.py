@@ -9,13 +9,14 @@ from pathlib import Path
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
 from speado.pipeline.cluster import connect, named_cluster
+from speado.pipeline.correcting import groups_of_rows, mirrored_original, reapply
 from speado.pipeline.fingerprints import describe, refuse_change
 from speado.pipeline.locations import Location
 from speado.pipeline.output import OutputFolder
 from speado.pipeline.progress import Progress
 from speado.pipeline.runners import InProcess, Recipe, Runner
 from speado.pipeline.settings import Settings
-from speado.pipeline.sources import Source, survey
+from speado.pipeline.sources import Source, Survey, survey
 from speado.pipeline.stages import Stage, stages_for
 from speado.pipeline.summary import Summary
 from speado.pipeline.units import cause_of
@@ -55,6 +56,7 @@ def run_job(
             refuse_change(folder.root, folder.settings, description)
         found = survey(map(str, inputs), folder.root, reading or ReadOptions(), folder.sources)
         _refuse_other_reading(folder, found.sources)
+        _spare_edited_mirrors(folder, found)
         folder.begin(description, found.sources)
         work = Work(folder, found.sources, summary, progress)
         work.report(found.failures)
@@ -76,7 +78,7 @@ def _on_ray(
 ) -> Iterator[Runner]:
     from speado.pipeline.ray_job import RayRunner
 
-    with connect(address), RayRunner(recipe, stages, seen, gpus, progress.say) as runner:
+    with connect(address, show_logs=False), RayRunner(recipe, stages, seen, gpus, progress.say) as runner:
         runner.prepare()
         yield runner
 
@@ -106,6 +108,18 @@ def _refuse_other_reading(folder: OutputFolder, sources: Sequence[Source]) -> No
             refuse_change(f"{new.name} in {folder.root}", vars(old.options), vars(new.options))
 
 
+def _spare_edited_mirrors(folder: OutputFolder, found: Survey) -> None:
+    """To redo a changed input would delete its mirror, with anything that someone has typed into it."""
+    changed = {new.name: new for new in found.sources if folder.sources.get(new.name, new).digest != new.digest}
+    for group in groups_of_rows(folder, [name for name in changed if folder.mirrors.file(name).is_file()]):
+        for name, rows in group.items():
+            try:
+                mirrored_original(folder, name, rows)
+            except SpeadoError as error:
+                found.failures[changed[name].origin] = str(error)
+    found.sources = [source for source in found.sources if source.origin not in found.failures]
+
+
 @contextmanager
 def _recorded(summary: Summary, folder: OutputFolder) -> Iterator[None]:
     summary.write(folder)
@@ -120,8 +134,6 @@ def _recorded(summary: Summary, folder: OutputFolder) -> Iterator[None]:
 
 
 def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary, progress: Progress) -> None:
-    from speado.pipeline.correcting import reapply
-
     for note in reapply(folder):
         summary.notes[note] = None
         progress.say(note)

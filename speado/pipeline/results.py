@@ -41,7 +41,8 @@ def table_of(batch: Batch) -> pa.Table:
     columns["readings"] = _readings(batch)
     if (found := batch.references) is not None:
         span = [text.starts[found.spans.start], text.ends[found.spans.end - 1]]
-        columns["references"] = _lists("references", passages, span[0], span, [found.books, found.texts])
+        wording = [pa.array(texts, pa.string()) for texts in (found.books, found.texts)]  # typed, even when empty
+        columns["references"] = _lists("references", passages, span[0], span, wording)
     return pa.table(columns | batch.columns)
 
 

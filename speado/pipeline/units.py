@@ -60,7 +60,7 @@ class Unit:
         try:
             yield
         finally:
-            self.seconds.update({name: time.perf_counter() - started})  # type: ignore[dict-item]
+            self.seconds.update({name: time.perf_counter() - started})
 
 
 class Worker:
@@ -102,10 +102,12 @@ def finish(unit: Unit) -> Unit:
     if batch is None or unit.rows is None or unit.fatal:
         return unit
     with unit.timing("rows"):
-        if unit.error:
+        try:
+            results = None if unit.error else table_of(batch)
+        except Exception as error:
+            results, unit.error = None, f"rows: {cause_of(error)}"
+        if results is None:
             results = pa.table(marked_columns(batch.passages, Marks()) | {"error": [unit.error] * len(unit.rows)})
-        else:
-            results = table_of(batch)
         names = unit.rows.column_names + results.column_names
         unit.rows = pa.Table.from_arrays(unit.rows.columns + results.columns, names)
     return unit
