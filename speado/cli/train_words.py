@@ -1,7 +1,7 @@
 """`speado train words`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from speado.words.tagged import Words
 
 
-def _share(text: str) -> object:
+def _share(text: str) -> Any:
     return Option(metavar="SHARE", help=text)
 
 
@@ -37,6 +37,7 @@ def words(
     sections: Annotated[
         int, Option(metavar="N", help="Let this many consecutive parts of the data each have their own habits.")
     ] = 1,
+    boundary_odds: Annotated[float, Option(metavar="X", help="Above 1, the model cuts words more readily.")] = 1,
     held_out: Annotated[float, _share("Of the lines, at the end, to validate on.")] = 0.1,
     folds: Annotated[int, Option(metavar="K", help="K-fold validation instead. The K taggers vote.")] = 1,
     ensemble: Annotated[int, Option(metavar="N", help="Train this many taggers, which vote word by word.")] = 1,
@@ -74,7 +75,7 @@ def words(
     if (teacher or exclude) and not unlabelled:
         raise UsageError("--teacher and --exclude concern unlabelled text: name some with --unlabelled")
     replaced = tuple(replaced_tags.replace(",", " ").split())
-    methods = Methods(rank, crf, fgm, focal, replace, replaced, masking, layer_decay, sections)
+    methods = Methods(rank, crf, fgm, focal, replace, replaced, masking, layer_decay, sections, boundary_odds)
     recipe = Recipe(
         base=local_copy(base),
         methods=methods,

@@ -55,7 +55,7 @@ def train_words(
     with atomic(output) as draft:
         for folder, name in zip(trained, names, strict=True):
             shutil.copytree(folder, draft / name)
-        WordModel(draft, tags, names, base if recipe.methods.rank else None, mark_tag).write()
+        task.word_model(draft, names).write()
     shutil.rmtree(work_folder(output))
 
 

@@ -18,6 +18,7 @@ class Methods:
     masking: float = 0.1  # the share of characters hidden
     layer_decay: float = 0.9  # each layer's learning rate, as a share of the next one's
     sections: int = 1  # consecutive parts of the data, each of which may be labelled by its own habits
+    boundary_odds: float = 1.0  # above 1, the finished tagger cuts more readily
 
     def __post_init__(self) -> None:
         for name in ("fgm", "replace", "masking", "layer_decay"):
@@ -26,6 +27,8 @@ class Methods:
         for name, least in (("rank", 0), ("focal", 0), ("sections", 1)):
             if not getattr(self, name) >= least:
                 raise UsageError(f"{name} is {getattr(self, name)}: it must be at least {least}")
+        if not 0 < self.boundary_odds < math.inf:
+            raise UsageError(f"boundary odds is {self.boundary_odds}: it must be more than 0")
         if self.crf and self.focal:
             raise UsageError("Focal loss weighs single characters and a CRF whole clauses: choose one")
 

@@ -68,7 +68,10 @@ def _usual_labels(
     nearest = np.searchsorted(strings, hashes) % len(strings)
     found = np.flatnonzero((strings[nearest] == hashes) & (clause[: len(hashes)] == clause[length - 1 :]))
     string = nearest[found]
-    shares, usual = (counts.max(1) / (np.bincount(string, minlength=len(strings)) + UNSEEN))[string], counts.argmax(1)[string]
+    shares, usual = (
+        (counts.max(1) / (np.bincount(string, minlength=len(strings)) + UNSEEN))[string],
+        counts.argmax(1)[string],
+    )
     is_retagged = np.isin(found, starts[tags != counts.argmax(1)[string_of]])
     kept = np.flatnonzero(shares > np.where(is_retagged, LEAST_SHARE_TO_RETAG, LEAST_SHARE))
     kept = kept[np.argsort(shares[kept], kind="stable")]  # of two that overlap, the surer is written last

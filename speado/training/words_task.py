@@ -108,6 +108,10 @@ class WordsTask(Task):
     def second_pass(self, model: Network) -> AbstractContextManager[None] | None:
         return model.pushed(self.methods.fgm) if self.methods.fgm else None
 
+    def word_model(self, folder: Path, members: tuple[str, ...]) -> WordModel:
+        base = self.base if self.methods.rank else None
+        return WordModel(folder, self.tags, members, base, self.mark_tag, self.methods.boundary_odds)
+
     def member(self, model: Network) -> Member:
         transitions = None if model.transitions is None else model.transitions.detach().cpu().numpy()
         engine: Any = NetworkEngine(model, tuple(label_names(self.tags)), self.vocabulary)
@@ -116,7 +120,7 @@ class WordsTask(Task):
     def validate(self, model: Network, device: torch.device) -> dict[str, float]:
         if self.held_out is None:
             return {}
-        tagger = WordTagger(WordModel(Path(), self.tags, (), mark_tag=self.mark_tag), members=[self.member(model)])
+        tagger = WordTagger(self.word_model(Path(), ()), members=[self.member(model)])
         scores = score_words(self.held_out, tagger.tag(self.held_out.passages))
         return {"WS F1": scores.segmentation.f1, "POS F1": scores.tagging.f1}
 

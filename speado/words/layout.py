@@ -1,6 +1,6 @@
 """Which words of a text a model must find, and which are plain to see: marks, white space and foreign matter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,7 +26,6 @@ class Layout:
 
     @classmethod
     def of(cls, passages: Passages) -> "Layout":
-        text = Characters.of(replace(passages, kinds=np.zeros_like(passages.kinds)))  # headings have words too
         classes = symbols.classify(passages.codes, passages.bounds)
         glyphs = np.ascontiguousarray(passages.codes).view("<U1")
         kinds = np.where(classes == symbols.HAN, _HAN, np.where(classes == symbols.FOREIGN, _FOREIGN, _MARK))
@@ -48,6 +47,10 @@ class Layout:
         run_kinds[runs[foreign[np.strings.isnumeric(glyphs[at[foreign]])]]] = _NUMERAL
         run_kinds[runs[foreign[np.strings.isalpha(glyphs[at[foreign]])]]] = _FOREIGN
         is_fixed = run_kinds != _HAN
+
+        shown = passages.codes.copy()
+        shown[at[foreign[run_kinds[runs[foreign]] == _MARK]]] = ord(" ")  # or a ' would be read as a lost character
+        text = Characters.of(Passages(shown, passages.bounds, np.zeros_like(passages.kinds)))  # headings have words too
         is_han = classes[text.starts] == symbols.HAN
         return cls(passages, text, is_han, runs_of(runs[kinds == _HAN]), at[~continues][is_fixed], run_kinds[is_fixed])
 

@@ -22,6 +22,7 @@ class WordModel:
     members: tuple[str, ...]  # their folders
     base: str | None = BUNDLED_ENCODER  # of the members' adapters; None where each member is a whole checkpoint
     mark_tag: str = "w"
+    boundary_odds: float = 1.0  # what the probability that a character begins a word is multiplied by
     window: int = 256
     context: int = 16
 

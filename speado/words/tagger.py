@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from speado.encoder.checkpoint import read_tensors
 from speado.encoder.engine import Engine, load_engine
 from speado.encoder.reading import read
@@ -47,8 +49,11 @@ class WordTagger:
         return [(labels[layout.is_han], probabilities[layout.is_han]) for labels, probabilities in answers]
 
     def decide(self, layout: Layout, candidates: Sequence[tuple[Labels, Floats]]) -> Labels:
-        pairs = zip(self.members, candidates, strict=True)
-        return vote([best_words(*answer, layout.clauses, member.automaton) for member, answer in pairs])
+        readings = []
+        for member, (labels, probabilities) in zip(self.members, candidates, strict=True):
+            weights = np.where(begins_word(labels), probabilities * self.model.boundary_odds, probabilities)
+            readings.append(best_words(labels, weights, layout.clauses, member.automaton))
+        return vote(readings)
 
     def tag(self, passages: Passages) -> Words:
         layout = Layout.of(passages)

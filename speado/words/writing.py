@@ -77,9 +77,11 @@ def _escaped(spaces: str) -> str:
 
 
 def _sentences(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
-    first, has_ended = 0, False
+    first, has_ended, straight_quotes = 0, False, 0
     for at, word in enumerate(words):
-        if has_ended and word.tag != SPACE and word.text not in _STAYS_IN_SENTENCE:
+        straight_quotes += word.text == '"'
+        closes_quote = word.text == '"' and (straight_quotes % 2 == 0 or at == len(words) - 1)
+        if has_ended and word.tag != SPACE and word.text not in _STAYS_IN_SENTENCE and not closes_quote:
             yield words[first:at]
             first, has_ended = at, False
         has_ended |= word.text in _ENDS_SENTENCE or (at > 0 and word.tag == SPACE and "\n" in word.text)
