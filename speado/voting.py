@@ -18,7 +18,6 @@ CLOSE_CALL = 0.03
 UNCHANGED_LENGTH = 24
 # The other experts have not seen the reference, so where there is one they must not outvote the expert that has.
 REFERENCE_WEIGHT = 16.0
-MARK_BITS = STOP | PAIR_BITS
 
 
 def doubtful(first: Proposal, text: Characters) -> Flags:
@@ -47,7 +46,7 @@ class Verdict:
 
     def disputed(self) -> Spans:
         """The sentences that some expert reads otherwise."""
-        differs = ((self.readings ^ self.labels) & MARK_BITS > 0).any(0)
+        differs = ((self.readings ^ self.labels) & (STOP | PAIR_BITS) > 0).any(0)
         is_disputed = any_in(differs, self.sentences)
         return Spans(self.sentences[:-1][is_disputed], self.sentences[1:][is_disputed])
 
@@ -55,8 +54,9 @@ class Verdict:
 def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: Characters, room: Room) -> Verdict:
     """The first proposal covers all of `text`. `informed` says where each expert had a reference.
 
-    A sentence ends only where every expert ends one. The reading with the most votes wins it, and of
-    equals the likeliest under the pooled probabilities. Pairs are then balanced over the paragraph.
+    A sentence ends only where every expert ends one. The stops with the most votes win it, and of equals the
+    likeliest under the pooled probabilities. Pairs span sentences, so they are chosen from the pooled
+    probabilities, balanced over the paragraph.
     """
     first = proposals[0]
     if not any(len(proposal.asked.start) for proposal in proposals[1:]):
@@ -77,8 +77,8 @@ def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: 
     )
     pooled = _pool(proposals, weights)
     sentences = np.union1d(np.flatnonzero(ends_sentence(readings | text.labels).all(0)) + 1, text.bounds)
-    winners = _winners(readings & MARK_BITS, weights, pooled, sentences, room)
-    winning = readings[winners[owners(sentences)], np.arange(len(text))]
+    winners = _winners(readings & STOP, weights, pooled, sentences)
+    winning = readings[winners[owners(sentences)], np.arange(len(text))] & STOP
     return Verdict(decode(pooled, room, winning), pooled, readings, was_asked, sentences)
 
 
@@ -93,7 +93,7 @@ def _pool(proposals: Sequence[Proposal], weights: Floats | Flags) -> Proposal:
     return Proposal(proposals[0].asked, where, np.hstack(labels), np.hstack(weighted))
 
 
-def _winners(readings: Labels, weights: Floats, pooled: Proposal, sentences: Indices, room: Room) -> Indices:
+def _winners(readings: Labels, weights: Floats, pooled: Proposal, sentences: Indices) -> Indices:
     """For each sentence, the expert whose reading wins. Only the characters in dispute are looked at."""
     disputed = np.flatnonzero((readings != readings[0]).any(0))
     sentence = np.searchsorted(sentences, disputed, "right") - 1
@@ -104,6 +104,5 @@ def _winners(readings: Labels, weights: Floats, pooled: Proposal, sentences: Ind
 
     voices = per_sentence(weights) / np.maximum(per_sentence(np.ones((1, len(disputed)))), 1)
     votes = np.array([(voices * (per_sentence(readings != reading) == 0)).sum(0) for reading in readings])
-    mask = room.allowed[disputed] & MARK_BITS
-    likelihood = per_sentence(np.log([pooled.chance(disputed, mask, reading) + 1e-6 for reading in readings]))
+    likelihood = per_sentence(np.log([pooled.chance(disputed, STOP, reading) + 1e-6 for reading in readings]))
     return np.where(np.isclose(votes, votes.max(0)), likelihood, -np.inf).argmax(0)

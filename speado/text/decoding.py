@@ -32,25 +32,22 @@ from speado.text.viterbi import Automaton, best_labels
 STOP_THRESHOLD = 0.45
 PAIR_BONUS = 0.4
 RAREST_MOVE = 1e-3  # rarer ones are not tried
-WINNER_BONUS = 2.0  # the log-odds in favour of the moves of a reading that won the vote
 MOVES = 64
 
 
-def decode(proposal: Proposal, room: Room, winner: Labels | None = None) -> Labels:
-    """The labels to add. Given a vote's `winner`, keeps its stops, and its pairs where they balance."""
+def decode(proposal: Proposal, room: Room, stops: Labels | None = None) -> Labels:
+    """The labels to add. A vote passes the `stops` that won it."""
     where, candidates, chances = proposal.where, proposal.labels, proposal.probabilities
-    if winner is None:
+    if stops is None:
         labels = np.where(room.needs_stop, np.int16(stop_number("，")), np.int16(0))
         labels[where] = _best_stops(candidates, chances, room.needs_stop[where])
         labels &= room.allowed
     else:
-        labels = winner & STOP
+        labels = stops.copy()
 
     rows, moves, move_chances = _moves(candidates, chances, room.allowed[where] & PAIR_BITS)
     where = where[rows]
     scores = np.log(move_chances, out=np.full_like(move_chances, -np.inf), where=move_chances > 0)
-    if winner is not None:
-        scores += WINNER_BONUS * (moves << OPENS == winner[where, None] & PAIR_BITS)
     labels[where] |= best_labels(moves, scores, np.searchsorted(where, room.stretches), nesting()) << OPENS
 
     chosen = labels[proposal.where]
