@@ -143,10 +143,13 @@ def test_a_path_that_a_worker_cannot_see_is_refused_before_any_work(job):
     assert not job.loads()
 
 
-def test_the_job_waits_for_the_gpu_that_it_asked_for_and_three_experts_share_it(job, cluster):
+def test_three_experts_share_the_gpu_that_was_asked_for_and_move_when_it_is_lost(job, cluster):
     job.start("--gpus", "1")
     node = cluster.add_node(num_cpus=1, num_gpus=1)  # Ray takes our word for the GPU, and these experts never use it
     job.next_commit()
-    job.watch(until=lambda: len(job.loads()) == 3)
-    cluster.remove_node(node, allow_graceful=False)
     assert {(name, gpu) for name, _, gpu in job.loads()} == {("plain", "0"), ("reference", "0"), ("weighted", "0")}
+    cluster.remove_node(node, allow_graceful=False)
+    cluster.add_node(num_cpus=1, num_gpus=2)
+    job.end(0)
+    job.assert_complete()
+    assert json.loads((job.output / "summary.json").read_bytes())["run"]["actors"]["plain"] == 4

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
-from speado.pipeline.cluster import connect, named_cluster
+from speado.pipeline.cluster import named_cluster
 from speado.pipeline.correcting import groups_of_rows, mirrored_original, reapply
 from speado.pipeline.fingerprints import describe, refuse_change
 from speado.pipeline.locations import Location
 from speado.pipeline.output import OutputFolder
 from speado.pipeline.progress import Progress
-from speado.pipeline.runners import InProcess, Recipe, Runner
+from speado.pipeline.runners import InProcess, Recipe
 from speado.pipeline.settings import Settings
 from speado.pipeline.sources import Source, Survey, survey
 from speado.pipeline.stages import Stage, stages_for
@@ -63,24 +63,15 @@ def run_job(
         with _recorded(summary, folder):
             left = work.unfinished()
             if left and (named_cluster(address) or sum(source.size for source in left) > SMALL_JOB_BYTES):
+                from speado.pipeline.ray_job import on_ray
+
                 seen = _must_be_seen(inputs, folder, recipe.settings)
-                with _on_ray(address, recipe, stages, seen, gpus, progress) as runner:
+                with on_ray(recipe, address, gpus, seen, progress.say) as runner:
                     work.do(runner, with_words=recipe.settings.words)
             else:
                 work.do(InProcess(stages), with_words=recipe.settings.words)
             _conclude(folder, found.sources, summary, progress)
     return summary
-
-
-@contextmanager
-def _on_ray(
-    address: str | None, recipe: Recipe, stages: list[Stage], seen: list[Location], gpus: int, progress: Progress
-) -> Iterator[Runner]:
-    from speado.pipeline.ray_job import RayRunner
-
-    with connect(address, show_logs=False), RayRunner(recipe, stages, seen, gpus, progress.say) as runner:
-        runner.prepare()
-        yield runner
 
 
 def _is_path(location: str | None) -> bool:

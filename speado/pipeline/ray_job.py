@@ -10,85 +10,70 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
-from dataclasses import replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 import ray
 import ray.data
-from ray.autoscaler.sdk import request_resources
+from ray.data.exceptions import ExecutionTimeoutError
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from speado.errors import SpeadoError
+from speado.pipeline.cluster import connect
 from speado.pipeline.locations import Location
 from speado.pipeline.placement import Hardware, Pool, gpus_needed, place
 from speado.pipeline.planning import groups
-from speado.pipeline.runners import Interrupted, Outgrown, Recipe, Sizer
+from speado.pipeline.ray_nodes import refuse_unseen, requesting, wait_for, watching
+from speado.pipeline.runners import Interrupted, Recipe, Sizer
 from speado.pipeline.stages import Stage
 from speado.pipeline.units import Share, Unit, Worker, cause_of, finish, read_units
 
 # Enough to keep work off a head node without CPUs. They differ, or Ray Data would read inside the first pool.
 ACTOR_CPUS, TASK_CPUS = 0.01, 0.02
 CPUS_PER_READER = 4
-GROWTH_CHECK_SECONDS = 30
-PATIENCE_SECONDS = 1800  # for a cluster to bring up workers
 
 
+@contextmanager
+def on_ray(
+    recipe: Recipe, address: str | None, gpus: int, seen: Sequence[Location], say: Callable[[str], None]
+) -> Iterator["RayRunner"]:
+    """`gpus` is how many to ask an autoscaler for, and `seen` what every worker must be able to see."""
+    stages = recipe.stages()
+    with connect(address, show_logs=False):
+        expected, needed = gpus or ray.cluster_resources().get("GPU", 0), gpus_needed(stages)
+        if needed > max(expected, 1):
+            raise SpeadoError(f"These experts need {needed} GPUs and there are {expected:.0f}: lower --tensor-parallel")
+        resource, amount = ("GPU", needed) if expected else ("CPU", TASK_CPUS)
+        try:
+            with requesting(gpus):
+                wait_for(resource, amount, say)
+                refuse_unseen(seen)
+                yield RayRunner(recipe, stages, seen, resource, amount, say)
+        except ray.exceptions.RayError as error:
+            raise SpeadoError(f"Ray failed, so the job stops where it is: {_cause(error)}") from error
+
+
+@dataclass
 class RayRunner:
-    def __init__(
-        self, recipe: Recipe, stages: Sequence[Stage], seen: Sequence[Location], gpus: int, say: Callable[[str], None]
-    ) -> None:
-        """`seen` is what every worker must be able to see, and `gpus` how many to ask an autoscaler for."""
-        self.recipe, self.stages, self.seen, self.say = recipe, stages, seen, say
-        self.actors: dict[str, int] = {}
-        self.wants_gpus = bool(gpus or ray.cluster_resources().get("GPU"))
-        if (has := gpus or ray.cluster_resources().get("GPU", 0)) < (needed := gpus_needed(stages)) and needed > 1:
-            raise SpeadoError(f"These experts need {needed} GPUs and there are {has:.0f}: lower --tensor-parallel")
-        self.requested = gpus
-
-    def __enter__(self) -> "RayRunner":
-        if self.requested:
-            request_resources(bundles=[{"GPU": 1}] * self.requested)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.requested:
-            request_resources(bundles=[])
+    recipe: Recipe
+    stages: Sequence[Stage]
+    seen: Sequence[Location]
+    resource: str  # what the experts run on
+    amount: float  # the least of it that will do
+    say: Callable[[str], None]
+    actors: dict[str, int] = field(default_factory=dict)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         return ray.remote(num_cpus=TASK_CPUS)(_call).remote(function, *arguments).future()
 
-    def prepare(self) -> Hardware:
-        """Waits for workers, and refuses a path that one of them cannot see."""
-        key, needed = ("GPU", gpus_needed(self.stages)) if self.wants_gpus else ("CPU", TASK_CPUS)
-        for waited in range(PATIENCE_SECONDS):
-            if (free := ray.available_resources()).get(key, 0) >= needed:
-                break
-            if waited == 5:
-                self.say(f"Waiting for a free {key}. On a cluster that starts its workers on demand, give --gpus N.")
-            time.sleep(1)
-        else:
-            raise SpeadoError(f"The cluster had no free {key} for {PATIENCE_SECONDS // 60} minutes: see `ray status`")
-        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-        self._check_sight([node for node in nodes if node["NodeID"] != ray.get_runtime_context().get_node_id()])
-        cpus, memory = (sum(node["Resources"].get(name, 0) for node in nodes) for name in ("CPU", "memory"))
-        return Hardware(math.ceil(cpus), int(free.get("GPU", 0)), int(memory), len(nodes))
-
-    def _check_sight(self, nodes: list[dict[str, Any]]) -> None:
-        look = ray.remote(num_cpus=0)(_unseen)
-        pins = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-        answers = ray.get([look.options(scheduling_strategy=pin).remote(self.seen) for pin in pins])
-        for node, unseen in zip(nodes, answers, strict=True):
-            if unseen:
-                raise SpeadoError(
-                    f"The worker {node['NodeManagerAddress']} cannot see {unseen[0]}: "
-                    "use storage that every node mounts at the same path, or s3://"
-                )
-
     def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
-        hardware, gpus_at_start = self.prepare(), ray.cluster_resources().get("GPU", 0)
+        if self.actors:  # the last attempt's are still giving back their GPUs, and nodes may have joined
+            time.sleep(2)
+            refuse_unseen(self.seen)
+        hardware = wait_for(self.resource, self.amount, self.say)
         pools = place(self.stages, hardware)
         self.actors = {self.stages[pool.stage].name: pool.actors for pool in pools}
         # A unit at work in each actor, and one waiting for each actor of the largest pool.
@@ -97,19 +82,15 @@ class RayRunner:
         tickets = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
         try:
             dataset = self._dataset(shares, schema, pools, hardware, sizer(window), tickets)
-            tickets.put_nowait_batch([sizer(window)] * window)
-            checked = time.monotonic()
+            tickets.actor.put_nowait_batch.remote([sizer(window)] * window)  # not awaited: the pools start meanwhile
             blocks: Any = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
-            with closing(blocks):  # which ends the actors
+            # Without tickets the readers fail, and with them the dataset. Closing it ends the actors.
+            with watching(self.resource, lambda: ray.kill(tickets.actor)), closing(blocks):
                 for unit in (unit for block in blocks for unit in _unpack(block)):
                     yield unit
                     tickets.put_nowait(sizer(window))
-                    if time.monotonic() - checked > GROWTH_CHECK_SECONDS:
-                        checked = time.monotonic()
-                        if ray.cluster_resources().get("GPU", 0) > 1.2 * gpus_at_start:
-                            raise Outgrown("the cluster has grown")
-        except ray.exceptions.RayError as error:
-            raise Interrupted(cause_of(getattr(error, "cause", None) or error)) from error
+        except (ray.exceptions.RayError, ExecutionTimeoutError) as error:
+            raise Interrupted(_cause(error)) from error
         finally:
             tickets.shutdown(force=True)
 
@@ -187,11 +168,5 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _unseen(locations: Sequence[Location]) -> list[Location]:
-    def is_seen(location: Location) -> bool:
-        try:
-            return location.is_file() or location.is_folder()
-        except OSError:
-            return False
-
-    return [location for location in locations if not is_seen(location)]
+def _cause(error: BaseException) -> str:
+    return cause_of(getattr(error, "cause", None) or error)

@@ -22,7 +22,7 @@ class Interrupted(Exception):
 
 
 class Outgrown(Interrupted):
-    """The cluster has more GPUs than the work was placed on."""
+    """The cluster has more to offer than the work was placed on."""
 
 
 @dataclass(frozen=True)

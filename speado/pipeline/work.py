@@ -67,7 +67,7 @@ class Work:
                 fruitless = 0 if self.summary.characters > before or isinstance(error, Outgrown) else fruitless + 1
                 if fruitless == FRUITLESS_ATTEMPTS:
                     raise SpeadoError(f"The workers keep failing, so the job stops where it is: {error}") from error
-                self.progress.say(f"Placing the work again: {error}")
+                self.progress.say(f"Placing the work again ({str(error).partition(':')[0]})")
             finally:
                 self.summary.actors = runner.actors
         for future in self.mirroring:
