@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from speado.pipeline.cluster import connect
+from speado.errors import UsageError
+from speado.pipeline.cluster import connect, named_cluster
 from speado.pipeline.locations import Location, is_remote
+from speado.training.curves import to_stderr
 from speado.training.destination import CHECKPOINTS, Destination
 from speado.training.local import Runner
 from speado.training.task import Config, Task
@@ -20,7 +22,8 @@ def on_ray(destination: Destination, workers: int | None, gpu: bool | None, addr
     with ExitStack() as stack:
 
         def run(task: Task, config: Config, examples: pa.Table, output: Path) -> None:
-            stack.enter_context(connect(address))
+            stack.enter_context(connect(address, show_logs=False))
+            _check_gpus(workers, gpu, address)
             from speado.training.ray_train import train_on_ray
 
             train_on_ray(task, config, examples, output, workers, gpu, remote)
@@ -30,3 +33,14 @@ def on_ray(destination: Destination, workers: int | None, gpu: bool | None, addr
     if remote:
         for name in remote.walk():
             (remote / name).delete()
+
+
+def _check_gpus(workers: int | None, gpu: bool | None, address: str | None) -> None:
+    """A cluster may grow, and a machine cannot."""
+    import ray
+
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    if (gpu or (gpu is None and gpus)) and (workers or 1) > gpus:
+        if not named_cluster(address):
+            raise UsageError(f"Each worker needs a GPU, and this machine has {gpus}: give fewer --workers, or --cpu")
+        to_stderr(f"Waiting for the cluster to grow from {gpus} GPUs to {workers or 1}")

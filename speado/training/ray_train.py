@@ -1,27 +1,18 @@
 """Runs a task on Ray Train, with its examples streamed through Ray Data. Ray is connected already."""
 
-import ipaddress
-import os
+import pickle
 import shutil
-import socket
-import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from itertools import count
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import ray
+import ray.cloudpickle
 import ray.train
-import torch
-import torch.distributed as distributed
-from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
-from ray.train.backend import Backend
-from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 
 from speado.errors import SpeadoError, UsageError
@@ -30,15 +21,13 @@ from speado.storage import atomic
 from speado.training.curves import to_stderr
 from speado.training.destination import refuse_existing, work_folder
 from speado.training.local import run_name
-from speado.training.loop import Worker, train
-from speado.training.state import State
+from speado.training.ray_worker import EXAMPLES, TRAINED, work
 from speado.training.task import Config, Task
 
 # Each pass over a dataset takes a moment to start, so a smaller one is repeated up to this many rows.
 LEAST_ROWS = 20_000
-BLOCK_ROWS, SHUFFLED_ROWS = 2_000, 10_000
+BLOCK_ROWS = 2_000
 RESTARTS = 2  # after a worker or its node is lost
-TRAINED = "trained"
 
 
 def train_on_ray(
@@ -59,12 +48,12 @@ def train_on_ray(
     scaling = _scaling(workers, gpu)
     name = run_name(task, config, examples)
     lines = Queue(actor_options={"num_cpus": 0})
-    trainer = TorchTrainer(
-        _work,
-        train_loop_config={"task": task, "config": config, "lines": lines},
-        torch_config=_OwnProcessGroup(),
+    # Half a dozen of Ray Train's own actors hold the job. While it is bytes, they need not import torch.
+    job = ray.cloudpickle.dumps(partial(work, task, config))
+    trainer = DataParallelTrainer(
+        lambda: pickle.loads(job)(lines),
         scaling_config=scaling,
-        datasets={"examples": _dataset(examples, config, scaling.num_workers)},
+        datasets={EXAMPLES: _dataset(examples, config, scaling.num_workers)},
         run_config=RunConfig(
             name=name,
             storage_path=remote.key if remote else str(work_folder(output)),  # type: ignore[attr-defined]
@@ -127,71 +116,3 @@ def _scaling(workers: int | None, gpu: bool | None) -> ScalingConfig:
         resources_per_worker={"CPU": cpus, "GPU": int(gpu)},
         placement_strategy="PACK" if gpu else "SPREAD",
     )
-
-
-class _SharedDevices(Backend):
-    share_cuda_visible_devices = True
-
-
-class _OwnProcessGroup(TorchConfig):
-    """Ray's own set-up has torch's store listen on every interface: `_join_workers` takes its place."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _SharedDevices
-
-
-def _join_workers(rank: int, workers: int, device: torch.device) -> None:
-    """Listens only on the address that Ray has for this node, which for a private Ray is loopback."""
-    host = ray.util.get_node_ip_address()
-    if ipaddress.ip_address(host).is_loopback:
-        os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = socket.if_indextoname(1)
-    listener = socket.create_server((host, 0)) if rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
-    descriptor = listener.detach() if listener else None
-    store = distributed.TCPStore(host, port, workers, is_master=rank == 0, master_listen_fd=descriptor)
-    distributed.init_process_group(
-        "nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=workers
-    )
-
-
-def _work(job: dict[str, Any]) -> None:
-    context, config, device = ray.train.get_context(), job["config"], get_device()
-    rank, workers = context.get_world_rank(), context.get_world_size()
-    node = next(node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
-    torch.set_num_threads(max(int(node["Resources"]["CPU"]) // context.get_local_world_size(), 1))
-    if workers > 1:
-        _join_workers(rank, workers, device)
-
-    def rows(steps_done: int) -> Iterator[pa.Table]:
-        for epoch in count():
-            yield from ray.train.get_dataset_shard("examples").iter_batches(
-                batch_size=config.batch_size,
-                batch_format="pyarrow",
-                drop_last=True,
-                local_shuffle_buffer_size=SHUFFLED_ROWS,
-                local_shuffle_seed=hash((config.seed, steps_done, epoch, rank)) % (1 << 32),
-            )
-
-    def keep(state: State) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            if rank == 0:
-                state.write(Path(folder))
-            report(folder)
-
-    def report(folder: str) -> None:
-        ray.train.report({}, Checkpoint.from_directory(folder) if rank == 0 else None)
-
-    checkpoint = ray.train.get_checkpoint()
-    with checkpoint.as_directory() if checkpoint else nullcontext() as kept, tempfile.TemporaryDirectory() as folder:
-        if kept and Path(kept, TRAINED).exists():
-            return
-        log = job["lines"].put if rank == 0 else lambda line: None
-        worker = Worker(rows, keep, device, Path(kept) if kept else None, log, rank, workers)
-        try:
-            train(job["task"], config, worker, Path(folder, TRAINED))
-            report(folder)
-        except SpeadoError as error:  # a restart would not help
-            job["lines"].put(error)
-    if workers > 1:
-        distributed.destroy_process_group()
