@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 
+import numpy as np
 import pyarrow as pa
 
 from speado.pipeline.results import SCHEMA
@@ -30,8 +31,10 @@ def widened(schema: pa.Schema, tables: Iterable[pa.Schema]) -> pa.Schema:
 
 
 def carried(columns: pa.Table, schema: pa.Schema) -> pa.Table:
-    """An input table's columns, under their names in a schema that was widened for them."""
-    return columns.rename_columns(list(_places({field.name: field.type for field in schema}, columns.schema)))
+    """A copy of an input table's columns, with their names and types in a schema that was widened for them."""
+    names = list(_places({field.name: field.type for field in schema}, columns.schema))
+    columns = conform(columns.rename_columns(names), pa.schema(map(schema.field, names)))
+    return columns.take(np.arange(len(columns)))  # a slice would take its whole table along to the next worker
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -63,6 +66,7 @@ def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     """A type that holds every value of both."""
     if pa.types.is_dictionary(second):
         second = second.value_type
+    second = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(second, second)
     with suppress(pa.ArrowException):
         common = pa.unify_schemas([pa.schema({"": first}), pa.schema({"": second})], promote_options="permissive")[0]
         if _holds(common.type, first) and _holds(common.type, second):

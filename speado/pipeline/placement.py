@@ -8,7 +8,7 @@ from speado.pipeline.stages import Ask, Stage
 
 MODEL_BYTES = 2**30  # about what an actor with a tagging model needs
 # The CPUs that it takes to keep up with one GPU.
-LOOK_UPS_PER_GPU = 20
+LOOK_UPS_PER_GPU = 3
 REDUCERS_PER_GPU = 4
 CPUS_PER_REDUCER = 8
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from speado.errors import SpeadoError
+from speado.pipeline.columns import ROW, carried, widened
 from speado.pipeline.local import BATCH_CHARACTERS
 from speado.pipeline.sources import Source
-from speado.pipeline.units import END, Range, Unit
+from speado.pipeline.units import END, Range, Unit, cause_of
 
 # What one task reads or mirrors.
 GROUP_BYTES = 8 * 2**20
@@ -52,10 +54,13 @@ def inspect_tables(sources: Sequence[Source]) -> dict[str, TableFacts | str]:
     def inspect(source: Source) -> TableFacts | str:
         try:
             document = source.document()
+            columns = document.columns or pa.table({})
+            pq.write_table(carried(columns[:1], widened(ROW, [columns.schema])), pa.MockOutputStream())
         except SpeadoError as error:
             return str(error)
-        columns = pa.schema([]) if document.columns is None else document.columns.schema
-        return TableFacts(columns, len(document.passages.codes))
+        except pa.ArrowException as error:
+            return f"{source.origin}: a column cannot be carried into Parquet ({cause_of(error)}): drop it"
+        return TableFacts(columns.schema, len(document.passages.codes))
 
     return {source.name: inspect(source) for source in sources}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import count
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import Document, ReadOptions
@@ -125,7 +125,10 @@ def _names(source: Source) -> Iterator[str]:
 def _read(location: Location) -> bytes:
     with naming(location):
         if not location.is_file():
-            raise SpeadoError(f"{location}: No such file or directory")
+            cause = (
+                "a job cannot read a pipe or a device" if Path(location.url).exists() else "No such file or directory"
+            )
+            raise SpeadoError(f"{location}: {cause}")
         content = location.read(MAX_BYTES + 1)
     check_size(len(content), f"{location}: it")
     return content

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from speado.errors import SpeadoError
 from speado.formats.document import Document
-from speado.pipeline.columns import carried, conform
+from speado.pipeline.columns import carried
 from speado.pipeline.results import marked_columns, table_of
 from speado.pipeline.sources import Source
 from speado.pipeline.stages import Batch, LookUp, Stage
@@ -170,9 +170,7 @@ class _Draft:
             "offset": document.offsets[start:end],
         }
         if source.is_table and document.columns is not None and document.columns.num_columns:
-            # A slice would take its whole table along to the next worker.
-            columns = carried(document.columns[start:end].take(np.arange(end - start)), self.schema)
-            columns = conform(columns, pa.schema(map(self.schema.field, columns.column_names)))
+            columns = carried(document.columns[start:end], self.schema)
             origin |= dict(zip(columns.column_names, columns.columns, strict=True))
         self.origins.append(pa.table(origin))
 
