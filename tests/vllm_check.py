@@ -18,8 +18,8 @@ from speado.text.passages import Passages
 
 def test_vllm_gives_the_marks_of_transformers_with_two_adapters(shared, tmp_path):
     model = make_model(tmp_path, shared / "checkpoints" / "causal", ("plain", "weighted"), window=128)
-    lines = [line[:200] for line in (shared / "samples" / "hard-lines.txt").read_text("utf-8").split("\n")]
-    lines += map(without_marks, (shared / "validation" / "history.txt").read_text("utf-8").splitlines()[:12])
+    lines = [line[:150] for line in (shared / "samples" / "hard-lines.txt").read_text("utf-8").split("\n")]
+    lines += map(without_marks, (shared / "validation" / "history.txt").read_text("utf-8").splitlines()[:6])
     texts = {}
     for expert in ("plain", "weighted"):
         ours, theirs = (

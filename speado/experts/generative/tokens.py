@@ -78,6 +78,5 @@ class Tokens:
 
     def of_answers(self, answers: list[str]) -> list[list[int]]:
         """The tokens of each as it goes on from a prompt, so without SentencePiece's leading space, and the end."""
-        end, spellings = self.trie.end, self.spellings
         encoded = self.of_prompts([f"\n{answer}" for answer in answers])
-        return [[*(token for token in tokens if token in spellings), end] for tokens in encoded]
+        return [[*filter(self.spellings.__contains__, tokens), self.trie.end] for tokens in encoded]

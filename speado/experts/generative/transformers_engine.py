@@ -18,6 +18,9 @@ from speado.experts.generative.tokens import Trie
 from speado.experts.loading import Runtime
 from speado.text.arrays import Indices, Spans, batches, bounds_of
 
+# However small the model, the host takes about 2 µs to list a position's options, and a pass some milliseconds.
+MOST_IDLE_TOKENS = 4096
+
 
 @dataclass(frozen=True)
 class Pace:
@@ -30,7 +33,7 @@ class Pace:
 
     def most_risk(self, parameters: int, rows: int) -> float:
         """While tokens cost time, a guess needs about an even chance. While they are free, a faint one will do."""
-        return max(0.7, self.idle_work / parameters / rows / 8)
+        return max(0.7, min(self.idle_work / parameters, MOST_IDLE_TOKENS) / rows / 8)
 
 
 CPU_PACE, GPU_PACE = Pace(48, 16, 2048, 1e9), Pace(1024, 48, 32768, 2e12)

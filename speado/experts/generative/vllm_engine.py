@@ -38,8 +38,11 @@ _adapter_numbers = count(1)
 def _start(base: Base, rank: int | None, runtime: Runtime) -> Any:
     on_gpu = torch.cuda.is_available()
     os.environ.update({**ENVIRONMENT, **os.environ, "VLLM_USE_V2_MODEL_RUNNER": str(int(on_gpu))})
+    from llvmlite.binding import ffi
     from vllm import LLM
 
+    # A CPU build reads `vars()` of every loaded global as it starts, and Numba's library handle takes that for a symbol.
+    ffi.lib._fntab["__dict__"] = {}
     return LLM(
         base.name,
         trust_remote_code=False,
