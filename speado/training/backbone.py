@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -76,8 +77,8 @@ class Backbone(torch.nn.Module):
 
     def __init__(self, base: str) -> None:
         super().__init__()
-        self.network = load_base(base, masked_lm=True)
-        self.classifier = load_base(base).classifier if is_native(base) else None
+        self.network: Any = load_base(base, masked_lm=True)
+        self.classifier: Any = load_base(base).classifier if is_native(base) else None
 
     def forward(self, ids: torch.Tensor, hidden: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The logits of the `hidden` tokens' characters, and of every token's label."""
@@ -159,7 +160,7 @@ class BackboneTask(Task):
         return {name: sum(losses[name].item() * count for losses, count in results) / tokens for name in names}
 
     def save(self, model: torch.nn.ModuleDict, folder: Path) -> None:
-        backbone = model["backbone"]
+        backbone: Any = model["backbone"]
         if backbone.classifier is None:
             backbone.network.save_pretrained(folder)
             AutoTokenizer.from_pretrained(self._source).save_pretrained(folder)

@@ -45,7 +45,7 @@ def train_on_ray(
     Checkpoints lie beside `output`, which the workers must then see, or in an object store at `remote`.
     """
     refuse_existing(output)
-    scaling = _scaling(workers, gpu)
+    workers, scaling = _scaling(workers, gpu)
     name = run_name(task, config, examples)
     lines = Queue(actor_options={"num_cpus": 0})
     # Half a dozen of Ray Train's own actors hold the job. While it is bytes, they need not import torch.
@@ -53,7 +53,7 @@ def train_on_ray(
     trainer = DataParallelTrainer(
         lambda: pickle.loads(job)(lines),
         scaling_config=scaling,
-        datasets={EXAMPLES: _dataset(examples, config, scaling.num_workers)},
+        datasets={EXAMPLES: _dataset(examples, config, workers)},
         run_config=RunConfig(
             name=name,
             storage_path=remote.key if remote else str(work_folder(output)),  # type: ignore[attr-defined]
@@ -74,6 +74,7 @@ def train_on_ray(
     lines.shutdown()
     if refusal := printing.result():
         raise refusal
+    assert result.checkpoint
     with result.checkpoint.as_directory() as folder, atomic(output) as draft:
         shutil.copytree(Path(folder, TRAINED), draft)
     if not remote:
@@ -98,10 +99,10 @@ def _dataset(examples: pa.Table, config: Config, workers: int) -> ray.data.Datas
     random, examples = np.random.default_rng(config.seed), examples.combine_chunks()
     order = np.concatenate([random.permutation(len(examples)) for _ in range(copies)])
     blocks = np.array_split(order, max(len(order) // BLOCK_ROWS, workers))
-    return ray.data.from_arrow_refs([ray.put(examples.take(block)) for block in blocks]).randomize_block_order()
+    return ray.data.from_arrow([examples.take(block) for block in blocks]).randomize_block_order()
 
 
-def _scaling(workers: int | None, gpu: bool | None) -> ScalingConfig:
+def _scaling(workers: int | None, gpu: bool | None) -> tuple[int, ScalingConfig]:
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     gpu = gpus > 0 if gpu is None else gpu
@@ -110,7 +111,7 @@ def _scaling(workers: int | None, gpu: bool | None) -> ScalingConfig:
         raise UsageError(f"workers is {workers}: it must be at least 1")
     # A share of the CPUs, so that any number of workers fits on any machine.
     cpus = min(round(max(resources.get("CPU", 0), 1) / workers / 2, 4), 1)
-    return ScalingConfig(
+    return workers, ScalingConfig(
         num_workers=workers,
         use_gpu=gpu,
         resources_per_worker={"CPU": cpus, "GPU": int(gpu)},

@@ -56,12 +56,12 @@ class Tagger(nn.Module):
         self.labels = label_numbers(self.names)
         self.longest: int = network.config.max_position_embeddings - 2 * len(self.vocabulary.prefix)
         if start:
-            self.network = PeftModel.from_pretrained(network, start, is_trainable=True)
+            self.network: Any = PeftModel.from_pretrained(network, start, is_trainable=True)
         else:
             self.network = with_adapter(network, rank)
         self.hints = None
         if with_hints:
-            table = torch.zeros(1 + len(self.names), network.get_input_embeddings().embedding_dim)
+            table = torch.zeros(1 + len(self.names), self.network.get_input_embeddings().embedding_dim)
             if start and (start / "hints.safetensors").exists():
                 table = load_file(start / "hints.safetensors")["hints"]
             self.hints = Hints(self.labels, table)

@@ -1,0 +1,70 @@
+import contextlib
+import ipaddress
+import json
+import os
+import re
+import subprocess
+import sys
+
+import psutil
+import pytest
+from editions import bare
+from training_rig import book, sentences, tiny_native
+
+import speado
+
+pytestmark = pytest.mark.slow
+
+
+def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / name).write_text(book()[0].text, "utf-8")
+    model, steps = tmp_path / "model", 100
+    arguments = [
+        "train",
+        "experts",
+        "--base",
+        tiny_native(tmp_path / "base"),
+        "--data",
+        *sorted(tmp_path.glob("*.txt")),
+    ]
+    arguments += ["-o", model, "--experts", "plain", "--steps", steps, "--learning-rate", 0.02, "--workers", 2]
+
+    command = [sys.executable, "-m", "speado", *map(str, arguments), "--checkpoint-seconds", "0"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as driver:
+        has_begun = any(line.startswith("step 4/") for line in driver.stderr)
+        processes = [driver, *driver.children(recursive=True)]
+        addresses = []
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                addresses += [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert has_begun
+    assert addresses
+    assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses)
+    assert not model.exists()
+
+    again = cli(*arguments)
+    assert again.returncode == 0, again.stderr
+    assert 2 <= int(re.search(r"Resuming from the checkpoint at step (\d+)", again.stderr)[1]) < steps
+    history = json.loads((model / "plain/training.json").read_text())["history"]
+    logged = [entry["step"] for entry in history if "loss" in entry]
+    assert logged == sorted({1, *logged, steps})
+    assert speado.Punctuator(model)(map(bare, sentences(5, seed=1))) == sentences(5, seed=1)
+    assert not list(tmp_path.glob("*.checkpoints"))
+    assert cli(*arguments).returncode == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to allow one CPU")
+def test_a_backbone_trains_on_one_cpu(tmp_path, cli):
+    (tmp_path / "a.txt").write_text(book(3)[0].text, "utf-8")
+    arguments = ["--from-scratch", "--layers", 1, "--width", 64, "--steps", 3, "--data", tmp_path / "a.txt"]
+    one = {min(os.sched_getaffinity(0))}
+    done = cli(
+        "train", "backbone", *arguments, "-o", tmp_path / "base", preexec_fn=lambda: os.sched_setaffinity(0, one)
+    )
+    assert done.returncode == 0, done.stderr
+    assert "step 3/3" in done.stderr
+    assert (tmp_path / "base/model.safetensors").is_file()
