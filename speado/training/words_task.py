@@ -83,12 +83,12 @@ class WordsTask(Task):
         packed, places = pack(ids, bounds, self.vocabulary)
 
         is_labelled = characters["weights"][:, 0] > 0
-        labels = characters["labels"][is_labelled].astype(np.int64)
+        labels = characters["labels"][is_labelled].astype(np.int16)
         starts = np.flatnonzero((characters["begins"][is_labelled] > 0) & begins_word(labels[:, 0]))
         sections = rows["section"].to_numpy()[owners(examples)[paragraphs[:-1]]]
         arrays = {
             "places": places[token_of[is_labelled]],
-            "labels": labels,
+            "labels": labels.astype(np.int64),
             "weights": characters["weights"][is_labelled].astype(np.float32),
             "sections": np.append(0, sections),  # paragraph 0 is padding
         }

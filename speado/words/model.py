@@ -23,8 +23,8 @@ class WordModel:
     base: str | None = BUNDLED_ENCODER  # of the members' adapters; None where each member is a whole checkpoint
     mark_tag: str = "w"
     boundary_odds: float = 1.0  # what the probability that a character begins a word is multiplied by
-    window: int = 256
-    context: int = 16
+    window: int = 192  # about as long as the examples, and faster than longer ones
+    context: int = 8
 
     @classmethod
     def open(cls, folder: str | Path | None = None) -> "WordModel":
