@@ -78,6 +78,7 @@ def quiet_ray(**environment: str) -> Iterator[Path]:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: seek no route to the outside
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+            "RAY_worker_niceness": "0",  # by default, any other busy program starves the workers
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": _TOKEN,
         }
