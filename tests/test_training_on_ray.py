@@ -16,6 +16,12 @@ import speado
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def workers_keep_their_priority(monkeypatch):
+    """Ray lowers it, which on a busy machine starves them."""
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+
+
 def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text(book()[0].text, "utf-8")
