@@ -12,8 +12,8 @@ from speado.text.marks import PAIR_BITS, STOP, ends_sentence
 from speado.text.proposal import Proposal
 from speado.text.room import Room
 
-# The first expert is unsure of a gap when its two best labels are this close.
-CLOSE_CALL = 0.03
+# The first expert is unsure of a gap when its two best labels are this close. Asking about more gained nothing.
+CLOSE_CALL = 0.01
 # So many characters with no stop count as a stretch that it left unchanged.
 UNCHANGED_LENGTH = 24
 # The other experts have not seen the reference, so where there is one they must not outvote the expert that has.

@@ -4,18 +4,15 @@ import numpy as np
 
 from speado.text.arrays import Indices, Spans, bounds_of, owners
 
-LEAST_CONTEXT = 16
-
 
 def windows(asked: Spans, bounds: Indices, size: int, context: int) -> tuple[Spans, Spans]:
     """Covers `asked` with windows of at most `size`, none of which crosses `bounds`.
 
     Returns the windows and the part of each whose answers count; those parts tile `asked`, in order.
-    Each has `context` on both sides where there is text. A short span gets less, so that asking about it is cheap.
+    Each has `context` on both sides where there is text.
     """
     run = np.searchsorted(bounds, asked.start, "right") - 1
-    margin = np.minimum(np.maximum(asked.lengths, LEAST_CONTEXT), context)
-    first, last = np.maximum(asked.start - margin, bounds[run]), np.minimum(asked.end + margin, bounds[run + 1])
+    first, last = np.maximum(asked.start - context, bounds[run]), np.minimum(asked.end + context, bounds[run + 1])
     inner = last - first - 2 * context
     counts = np.maximum(-(-inner // (size - 2 * context)), 1)
 
