@@ -1,4 +1,4 @@
-"""One expert, text in to text out, beside BERT-base in the same run. It uses the GPU if there is one.
+"""Text in to text out, beside BERT-base in the same run. It uses the GPU if there is one.
 
 python benchmarks/engine.py [--seconds 8] [--random-bert]
 """
@@ -11,6 +11,8 @@ from peers import VALIDATION, Bert, bare_paragraphs, speed
 
 import speado
 from speado.encoder.engine import has_gpu, usable_cpus
+
+GPU_CHARACTERS = 10_000_000
 
 
 def shapes(paragraphs: list[str], characters: int) -> dict[str, list[str]]:
@@ -33,17 +35,21 @@ def main() -> None:
     options = parser.parse_args()
 
     paragraphs, on_gpu = bare_paragraphs(options.text), has_gpu()
-    inputs = shapes(paragraphs, 4_000_000 if on_gpu else 10_000 * usable_cpus())
+    inputs = shapes(paragraphs, GPU_CHARACTERS if on_gpu else 10_000 * usable_cpus())
     punctuator = speado.Punctuator(options.model, experts=["plain"])
     punctuator(inputs["paragraphs"])  # Loading and compiling are start-up, which is measured apart.
     speeds = {}
     if on_gpu:
         from speado.encoder.unpadded import COMPILE_AFTER_TOKENS
 
-        speeds["Speado, paragraphs, before it compiles"] = speed(punctuator, repeat(inputs["paragraphs"], 2), 60)
-        for _ in range(COMPILE_AFTER_TOKENS // 4_000_000):
+        speeds["Speado, paragraphs, before it compiles"] = speed(punctuator, [inputs["paragraphs"]], 60)
+        for _ in range(COMPILE_AFTER_TOKENS // GPU_CHARACTERS):
             punctuator(inputs["paragraphs"])
     speeds |= {f"Speado, {name}": speed(punctuator, repeat(lines), options.seconds) for name, lines in inputs.items()}
+    voting = speado.Punctuator(options.model)
+    for _ in range(COMPILE_AFTER_TOKENS // GPU_CHARACTERS + 1 if on_gpu else 1):
+        voting(inputs["paragraphs"])
+    speeds["Speado, paragraphs, default vote"] = speed(voting, repeat(inputs["paragraphs"]), options.seconds)
 
     bert = Bert(options.random_bert)
     pipeline = speeds["BERT-base, pipeline"] = bert.pipeline_speed(paragraphs, options.seconds)

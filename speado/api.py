@@ -50,7 +50,7 @@ class Punctuator:
     def punctuate(self, text: str | Iterable[str]) -> str | list[str]:
         """Adds marks to a text, or to each of several. A line break ends a paragraph."""
         texts: list[str] = []
-        for batch in self._runner.run(_passages(text)):
+        for batch in self._runner.run(passages_of(text)):
             texts += batch.passages.with_marks(batch.outcome.marks).texts()
         return texts[0] if isinstance(text, str) else texts
 
@@ -62,10 +62,10 @@ class Punctuator:
 
         from speado.pipeline.results import SCHEMA, table_of
 
-        return pa.concat_tables([SCHEMA.empty_table(), *map(table_of, self._runner.run(_passages(text)))])
+        return pa.concat_tables([SCHEMA.empty_table(), *map(table_of, self._runner.run(passages_of(text)))])
 
 
-def _passages(text: str | Iterable[str]) -> Passages:
+def passages_of(text: str | Iterable[str]) -> Passages:
     texts = [text] if isinstance(text, str | bytes) else list(text)
     for item in texts:
         if not isinstance(item, str):

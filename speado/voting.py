@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speado.text.arrays import Flags, Floats, Indices, Labels, Spans, any_in, owners
+from speado.text.arrays import Flags, Floats, Indices, Labels, Spans, any_in, cut, owners, runs_of
 from speado.text.characters import Characters
-from speado.text.decoding import decode
+from speado.text.decoding import choose_stops, with_pairs
 from speado.text.marks import PAIR_BITS, STOP, ends_sentence
-from speado.text.proposal import Proposal
+from speado.text.proposal import Proposal, pool
 from speado.text.room import Room
 
 # The first expert is unsure of a gap when its two best labels are this close. Asking about more gained nothing.
@@ -58,51 +58,42 @@ def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: 
     likeliest under the pooled probabilities. Pairs span sentences, so they are chosen from the pooled
     probabilities, balanced over the paragraph.
     """
-    first = proposals[0]
-    if not any(len(proposal.asked.start) for proposal in proposals[1:]):
-        labels = decode(first, room)
-        return Verdict(labels, first, labels[None], np.ones((1, len(text)), bool), text.bounds)
-
     was_asked = np.array([proposal.asked.flags(len(text)) for proposal in proposals])
+    if not (is_contested := was_asked[1:].any(0)).any():
+        labels = with_pairs(choose_stops(proposals[0], room), proposals[0], room)
+        return Verdict(labels, proposals[0], np.broadcast_to(labels, was_asked.shape), was_asked, text.bounds)
+
     weights = was_asked.astype(np.float32)
     for expert_weights, flags in zip(weights, informed, strict=True):
         if flags is not None:
             expert_weights[flags] *= REFERENCE_WEIGHT
-    # Where an expert was not asked the first stands in, so that its pairs have both ends.
-    readings = np.array(
-        [
-            decode(first if proposal is first else _pool([first, proposal], np.array([~asked, asked])), room)
-            for proposal, asked in zip(proposals, was_asked, strict=True)
-        ]
-    )
-    pooled = _pool(proposals, weights)
-    sentences = np.union1d(np.flatnonzero(ends_sentence(readings | text.labels).all(0)) + 1, text.bounds)
-    winners = _winners(readings & STOP, weights, pooled, sentences)
-    winning = readings[winners[owners(sentences)], np.arange(len(text))] & STOP
-    return Verdict(decode(pooled, room, winning), pooled, readings, was_asked, sentences)
+    pooled = pool(proposals, weights)
+    readings = np.array([_reading(proposal, room) for proposal in proposals])
+    readings = np.where(was_asked, readings, readings[0])  # where an expert was not asked, the first stands in
+    sentences = cut(text.bounds, after=ends_sentence(readings | text.labels).all(0))
+    labels = with_pairs(_winning_stops(readings & STOP, weights, pooled, sentences), pooled, room)
+    return Verdict(labels, pooled, np.where(is_contested, readings, labels), was_asked, sentences)
 
 
-def _pool(proposals: Sequence[Proposal], weights: Floats | Flags) -> Proposal:
-    is_listed = np.zeros(weights.shape[1], bool)
-    for proposal in proposals:
-        is_listed[proposal.where] = True
-    where = np.flatnonzero(is_listed)
-    shares = (weights[:, where] / weights[:, where].sum(0)).astype(np.float32)
-    labels, chances = zip(*(proposal.candidates_at(where) for proposal in proposals), strict=True)
-    weighted = [chance * share[:, None] for chance, share in zip(chances, shares, strict=True)]
-    return Proposal(proposals[0].asked, where, np.hstack(labels), np.hstack(weighted))
+def _reading(proposal: Proposal, room: Room) -> Labels:
+    """An expert's stops, with its likeliest pairs whether or not they balance."""
+    labels = choose_stops(proposal, room)
+    labels[proposal.where] |= proposal.labels[:, 0] & ~STOP & room.allowed[proposal.where]
+    return labels
 
 
-def _winners(readings: Labels, weights: Floats, pooled: Proposal, sentences: Indices) -> Indices:
-    """For each sentence, the expert whose reading wins. Only the characters in dispute are looked at."""
-    disputed = np.flatnonzero((readings != readings[0]).any(0))
-    sentence = np.searchsorted(sentences, disputed, "right") - 1
-    readings, weights = readings[:, disputed], weights[:, disputed]
+def _winning_stops(stops: Labels, weights: Floats, pooled: Proposal, sentences: Indices) -> Labels:
+    """Only the characters in dispute are looked at."""
+    winning, disputed = stops[0].copy(), np.flatnonzero((stops != stops[0]).any(0))
+    sentence = owners(runs_of(np.searchsorted(sentences, disputed, "right")))
+    stops = stops[:, disputed]
 
     def per_sentence(values: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(sentence, row, len(sentences) - 1) for row in values])
+        return np.array([np.bincount(sentence, row) for row in values])
 
-    voices = per_sentence(weights) / np.maximum(per_sentence(np.ones((1, len(disputed)))), 1)
-    votes = np.array([(voices * (per_sentence(readings != reading) == 0)).sum(0) for reading in readings])
-    likelihood = per_sentence(np.log([pooled.chance(disputed, STOP, reading) + 1e-6 for reading in readings]))
-    return np.where(np.isclose(votes, votes.max(0)), likelihood, -np.inf).argmax(0)
+    voices = per_sentence(weights[:, disputed]) / np.bincount(sentence)
+    votes = np.array([(voices * (per_sentence(stops != own) == 0)).sum(0) for own in stops])
+    likelihood = per_sentence(np.log([pooled.chance(disputed, STOP, own) + 1e-6 for own in stops]))
+    winners = np.where(np.isclose(votes, votes.max(0)), likelihood, -np.inf).argmax(0)
+    winning[disputed] = stops[winners[sentence], np.arange(len(disputed))]
+    return winning

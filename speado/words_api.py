@@ -9,7 +9,7 @@ from typing import overload
 
 import numpy as np
 
-from speado.api import _passages
+from speado.api import passages_of
 from speado.experts.loading import Runtime
 from speado.pipeline.local import BATCH_CHARACTERS, LocalRunner
 from speado.pipeline.settings import Settings
@@ -54,7 +54,7 @@ class Tagger:
     def tag(self, text: Iterable[str]) -> list[list[Word]]: ...
     def tag(self, text: str | Iterable[str]) -> list[Word] | list[list[Word]]:
         """The words of a text, or of each of several. Joined, less the added marks, they are the text."""
-        passages = _passages(text)
+        passages = passages_of(text)
         is_bare = ~has_marks(passages) if self._punctuate is None else np.full(len(passages), self._punctuate)
         words = list(self.words_of(passages, is_bare))
         return words[0] if isinstance(text, str) else words

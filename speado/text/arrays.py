@@ -45,6 +45,14 @@ def runs_of(values: NDArray) -> Indices:
     return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
 
 
+def cut(bounds: Indices, after: Flags) -> Indices:
+    """`bounds`, with one more after each flagged item."""
+    is_bound = np.zeros(bounds[-1] + 1, bool)
+    is_bound[1 : len(after) + 1] = after
+    is_bound[bounds] = True
+    return np.flatnonzero(is_bound)
+
+
 class Spans(NamedTuple):
     """Half-open ranges."""
 
@@ -58,7 +66,7 @@ class Spans(NamedTuple):
     @classmethod
     def where(cls, flags: Flags, bounds: Indices) -> "Spans":
         """The runs of set flags, cut at `bounds`."""
-        edges = np.union1d(runs_of(flags), bounds)
+        edges = cut(bounds, after=flags[:-1] != flags[1:])
         flagged = flags[edges[:-1]]
         return cls(edges[:-1][flagged], edges[1:][flagged])
 

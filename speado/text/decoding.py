@@ -35,23 +35,23 @@ RAREST_MOVE = 1e-3  # rarer ones are not tried
 MOVES = 64
 
 
-def decode(proposal: Proposal, room: Room, stops: Labels | None = None) -> Labels:
-    """The labels to add. A vote passes the `stops` that won it."""
-    where, candidates, chances = proposal.where, proposal.labels, proposal.probabilities
-    if stops is None:
-        labels = np.where(room.needs_stop, np.int16(stop_number("，")), np.int16(0))
-        labels[where] = _best_stops(candidates, chances, room.needs_stop[where])
-        labels &= room.allowed
-    else:
-        labels = stops.copy()
+def choose_stops(proposal: Proposal, room: Room) -> Labels:
+    stops = np.where(room.needs_stop, np.int16(stop_number("，")), np.int16(0))
+    stops[proposal.where] = _best_stops(proposal.labels, proposal.probabilities, room.needs_stop[proposal.where])
+    return stops & room.allowed
 
+
+def with_pairs(stops: Labels, proposal: Proposal, room: Room) -> Labels:
+    """The labels to add: these stops, and the likeliest pairs that balance."""
+    labels, where, candidates, chances = stops.copy(), proposal.where, proposal.labels, proposal.probabilities
     rows, moves, move_chances = _moves(candidates, chances, room.allowed[where] & PAIR_BITS)
     where = where[rows]
     scores = np.log(move_chances, out=np.full_like(move_chances, -np.inf), where=move_chances > 0)
     labels[where] |= best_labels(moves, scores, np.searchsorted(where, room.stretches), nesting()) << OPENS
 
-    chosen = labels[proposal.where]
-    labels[proposal.where] |= _early_closers(candidates, chances, chosen, ends_sentence(chosen)) << CLOSES_EARLY
+    rows = np.flatnonzero(labels[proposal.where])
+    where = proposal.where[rows]
+    labels[where] |= _early_closers(rows, candidates, chances, ends_sentence(labels[where])) << CLOSES_EARLY
     return labels
 
 
@@ -119,11 +119,10 @@ def nesting() -> Automaton:
 
 
 @compiled
-def _early_closers(candidates: Labels, chances: Floats, chosen: Labels, is_final: Flags) -> Labels:
+def _early_closers(rows: Indices, candidates: Labels, chances: Floats, is_final: Flags) -> Labels:
     """Decides between `。”` and `”。`, also where one of the two marks was in the text already."""
-    early = np.zeros(len(candidates), np.int16)
-    for row in np.flatnonzero(chosen):
-        early[row] = TITLE
+    early = np.full(len(rows), TITLE, np.int16)
+    for number, row in enumerate(rows):
         for pair in (INNER_QUOTE, QUOTE):
             lead, may_close = 0.0, False
             for column in range(candidates.shape[1]):
@@ -132,6 +131,6 @@ def _early_closers(candidates: Labels, chances: Floats, chosen: Labels, is_final
                     may_close = True
                     if label & STOP:
                         lead += chances[row, column] if label >> CLOSES_EARLY & pair else -chances[row, column]
-            if lead > 0 or (lead == 0 and may_close and not is_final[row]):
-                early[row] |= QUOTES if pair == QUOTE else pair
+            if lead > 0 or (lead == 0 and may_close and not is_final[number]):
+                early[number] |= QUOTES if pair == QUOTE else pair
     return early
