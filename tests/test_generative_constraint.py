@@ -12,7 +12,7 @@ from speado.experts.generative.tokens import Tokens
 from speado.scoring import without_marks
 from speado.text.arrays import Spans, decode, encode
 from speado.text.characters import Characters
-from speado.text.decoding import decode as decode_labels
+from speado.text.decoding import choose_stops, with_pairs
 from speado.text.marks import label_name, spell
 from speado.text.passages import Passages
 from speado.text.proposal import Proposal
@@ -22,6 +22,7 @@ BYTE_LEVEL, SENTENCEPIECE = Tokens(byte_level_tokenizer(), 0), Tokens(sentencepi
 either_tokenizer = pytest.mark.parametrize("tokens", [BYTE_LEVEL, SENTENCEPIECE], ids=["bytes", "sentencepiece"])
 # The last five begin with the same byte as some mark, or take four bytes.
 CHARACTERS = "子曰以為天下學々□㐀﨎𠮷"
+AT_START = np.array([True])
 
 
 def parse(line):
@@ -65,7 +66,7 @@ def test_the_tokenizer_has_the_traps():
 
 
 @pytest.mark.parametrize(
-    "answer", ["子曰。。", "，子曰", "子曰：“善", "子曰”", "“子《曰”》", "子“”曰", "子曰“", "““子””"]
+    "answer", ["子曰。。", "，子曰", "子曰：“善", "“子”曰”", "子曰’", "“子《曰”》", "子“”曰", "子曰“", "““子””"]
 )
 def test_marks_out_of_order_are_refused(answer):
     assert not admits(answer)
@@ -77,7 +78,7 @@ def test_other_text_is_refused(answer):
 
 
 def test_a_window_may_begin_or_end_inside_a_quote():
-    assert admits("善。”王曰", starts=False) and not admits("善。”王曰", ends=False)
+    assert admits("善。’”王曰", starts=False) and not admits("善。’”王曰", ends=False)
     assert admits("王曰：“善", ends=False) and not admits("王曰：“善", starts=False)
     assert not admits("善。”王”曰", starts=False)
 
@@ -100,10 +101,14 @@ def test_every_path_copies_the_source(tokens, line, seed, starts, ends):
 def test_what_was_written_survives_the_shared_decoder(line, seed):
     answer, ranked = wander(BYTE_LEVEL, line, seed)
     assert max(map(len, re.split(f"[{CHARACTERS}]", answer))) <= 7
-    labels, chances = candidates(BYTE_LEVEL, ranked, np.tile(np.float32([0.28, 0.26, 0.24, 0.22]), (len(ranked), 1)))
+    labels, chances = candidates(
+        BYTE_LEVEL, ranked, np.tile(np.float32([0.28, 0.26, 0.24, 0.22]), (len(ranked), 1)), AT_START
+    )
     assert np.allclose(chances.sum(1), 1)
     text = parse(line)
-    kept = decode_labels(Proposal.of(Spans.between(text.bounds), labels, chances), Room.of(Passages.of([line]), text))
+    proposal, room = Proposal.of(Spans.between(text.bounds), labels, chances), Room.of(Passages.of([line]), text)
+    kept = with_pairs(choose_stops(proposal, room), proposal, room)
+    answer = f"“{answer}" if re.match("[^“]*”", answer) else answer
     # The decoder always closes a title before a stop.
     assert decode(spell(text.codes, kept)[0]) == re.sub("([，。、：；？！])》", r"》\1", answer)
 
@@ -113,7 +118,7 @@ def test_a_rival_token_becomes_an_alternative_label():
     steps = [("子", "，"), ("，以為", "以為"), ("。", "，"), ("以為", "以"), ("\n", "。")]
     ranked = np.array([[token[chosen], token[rival]] for chosen, rival in steps])
     chances = np.float32([[1, 0], [0.7, 0.3], [0.8, 0.2], [0.6, 0.4], [0.9, 0.1]])
-    labels, probabilities = candidates(SENTENCEPIECE, ranked, chances)
+    labels, probabilities = candidates(SENTENCEPIECE, ranked, chances, AT_START)
     assert [[label_name(label) for label in row] for row in labels[:, :2].tolist()] == [
         ["_，", "_"],
         ["_", "_"],
@@ -122,6 +127,14 @@ def test_a_rival_token_becomes_an_alternative_label():
         ["_", "_。"],
     ]
     assert np.allclose(probabilities[:, 0], [0.7, 1, 0.8, 1, 0.9])
+
+
+def test_a_quotation_that_is_noticed_at_its_end_opens_with_the_paragraph():
+    assert admits("善。”王曰")
+    ranked = np.array(BYTE_LEVEL.of_answers(["：善。”王曰"])).T
+    for at_start, first in ((True, "“_。”"), (False, "_。”")):
+        labels, _ = candidates(BYTE_LEVEL, ranked, np.ones(ranked.shape, np.float32), np.array([at_start]))
+        assert label_name(int(labels[0, 0])) == first
 
 
 def test_the_model_reads_one_character_for_each():

@@ -89,3 +89,17 @@ def test_a_trained_expert_writes_what_it_was_taught(base, tmp_path):
 def test_chunks_that_do_not_fit_the_context_are_refused(base):
     with pytest.raises(SpeadoError, match=r"context of .* is 1024"):
         manifest_for(base, 512, 128)
+
+
+@pytest.mark.slow
+def test_the_commands_train_a_causal_base_on_ray_and_run_it_as_a_job(base, cli, tmp_path):
+    gold, raw, model = tmp_path / "gold.txt", tmp_path / "raw.txt", tmp_path / "model"
+    gold.write_text("\n".join(PUNCTUATED), "utf-8")
+    raw.write_text(without_marks(gold.read_text("utf-8")), "utf-8")
+    settings = ["--experts", "reference", "--steps", 2, "--preset", "paper"]
+    trained = cli("train", "experts", "--base", base, "--data", gold, "-o", model, *settings)
+    assert trained.returncode == 0, trained.stderr
+    job = cli("punctuate", raw, "--model", model, "--references", gold, "-o", tmp_path / "out")
+    assert job.returncode == 0, job.stderr
+    expected = speado.Punctuator(model, gold)(raw.read_text("utf-8"))
+    assert (tmp_path / "out" / "files" / "raw.txt").read_text("utf-8") == expected != raw.read_text("utf-8")

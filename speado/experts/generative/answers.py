@@ -3,10 +3,10 @@
 import numpy as np
 
 from speado.experts.generative.tokens import Bytes, Tokens, utf8
-from speado.text.arrays import Floats, Indices, Labels, bounds_of, encode
+from speado.text.arrays import Flags, Floats, Indices, Labels, bounds_of, encode
 from speado.text.characters import Characters
 from speado.text.decoding import PAIR_BONUS, RAREST_MOVE, STOP_THRESHOLD
-from speado.text.marks import MARKS, OPENERS, OPENS, STOP
+from speado.text.marks import MARKS, OPENERS, OPENS, QUOTE, STOP, both_ends
 from speado.text.passages import Passages
 from speado.text.placing import BITS, MASKS
 
@@ -16,20 +16,24 @@ COMPARED_BYTES = 15
 MARK_BYTES = utf8(MARKS)[0].reshape(len(MARKS), -1)
 
 
-def candidates(tokens: Tokens, ranked: Indices, chances: Floats) -> tuple[Labels, Floats]:
+def candidates(tokens: Tokens, ranked: Indices, chances: Floats, at_start: Flags) -> tuple[Labels, Floats]:
     """For each character of some complete answers, the label that was written and its alternatives, with chances.
 
-    The written label always gets enough for the shared decoder to keep it.
+    The written label always gets enough for the shared decoder to keep it. `at_start` says which answers began in
+    the grammar's PARAGRAPH_START.
     """
     spelling = tokens.table[ranked[:, 0]]
     data = spelling[spelling > 0]
     text = Characters.of(Passages.of([data.tobytes().decode()]))
+    quoted = _begin_with_quote(text, at_start)
+    text.labels[quoted] |= QUOTE << OPENS
     steps, ranks = np.nonzero(chances[:, 1:] > RAREST_MOVE)
     offsets = bounds_of(tokens.sizes[ranked[:, 0]])[steps]
     parted, characters, labels = _partings(text, data, offsets, tokens.table[ranked[steps, ranks + 1], :COMPARED_BYTES])
 
-    keys, which = np.unique(characters << 16 | labels, return_inverse=True)
-    totals = np.bincount(which, chances[steps, ranks + 1][parted])
+    rivals = np.append(characters << 16 | labels, quoted << 16 | text.labels[quoted] & ~(QUOTE << OPENS))
+    keys, which = np.unique(rivals, return_inverse=True)
+    totals = np.bincount(which, np.append(chances[steps, ranks + 1][parted], np.full(len(quoted), 0.5)))
     order = np.lexsort((-totals, keys >> 16))
     characters, labels, totals = keys[order] >> 16, keys[order] & 0xFFFF, totals[order]
     columns = 1 + np.arange(len(characters)) - np.searchsorted(characters, characters)
@@ -45,6 +49,13 @@ def candidates(tokens: Tokens, ranked: Indices, chances: Floats) -> tuple[Labels
     probabilities *= (most_doubt / np.maximum(probabilities.sum(1), most_doubt))[:, None]
     probabilities[:, 0] = 1 - probabilities.sum(1)
     return all_labels, probabilities
+
+
+def _begin_with_quote(text: Characters, at_start: Flags) -> Indices:
+    """The first characters of the paragraphs whose first quote mark is a closer."""
+    quotes = np.flatnonzero(text.labels & both_ends(QUOTE))
+    answers, first = np.unique(np.searchsorted(text.bounds, quotes, "right") - 1, return_index=True)
+    return text.bounds[answers[at_start[answers] & (text.labels[quotes[first]] & QUOTE << OPENS == 0)]]
 
 
 def _partings(text: Characters, data: Bytes, offsets: Indices, rivals: Bytes) -> tuple[Indices, Indices, Labels]:

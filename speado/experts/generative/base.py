@@ -77,9 +77,10 @@ class Base:
     def load(self, dtype: torch.dtype) -> Any:
         logging.disable_progress_bar()
         with _reading(f"The base {self.name}"):
-            model, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=dtype, trust_remote_code=False, output_loading_info=True
             )
+        model, report = loaded
         if report["missing_keys"]:  # which would be left random
             raise SpeadoError(f"The base {self.name} lacks {min(report['missing_keys'])}: copy the whole folder")
         return model

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from speado.experts.generative.grammar import ANYTHING_OPEN, CHARACTER, NOTHING_OPEN, Grammar, grammar
+from speado.experts.generative.grammar import ANYTHING_OPEN, CHARACTER, PARAGRAPH_START, Grammar, grammar
 from speado.experts.generative.tokens import END, Trie, utf8
 from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, decode, encode, owners
 from speado.text.marks import CLOSERS, MARKS, OPENERS, OPENS, STOP, STOPS, spell
@@ -51,7 +51,7 @@ class Sources(NamedTuple):
         data, offsets = utf8(decode(text))
         places = np.arange(len(data)) - np.repeat(offsets, np.diff(offsets, append=len(data)))
         packed = np.add.reduceat(data.astype(np.int64) << 8 * places, offsets)
-        first = np.where(starts & ~has_pairs, NOTHING_OPEN, ANYTHING_OPEN)
+        first = np.where(starts & ~has_pairs, PARAGRAPH_START, ANYTHING_OPEN)
         states = np.column_stack([symbol_bounds[:-1], first, np.zeros_like(first)])
         return cls(np.column_stack([packed, kinds, room]), symbol_bounds, states)
 

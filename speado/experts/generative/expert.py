@@ -14,6 +14,7 @@ from speado.experts.generative.base import open_base
 from speado.experts.generative.constraint import Sources
 from speado.experts.generative.drafts import Drafts
 from speado.experts.generative.engine import Engine, Requests
+from speado.experts.generative.grammar import PARAGRAPH_START
 from speado.experts.generative.prompts import Template, spelt
 from speado.experts.loading import ExpertSpec, Runtime
 from speado.experts.tagging import TaggingExpert
@@ -132,7 +133,8 @@ class _Reading:
         if not is_done.any():
             return is_done, np.zeros((0, 1 + ALTERNATIVES), np.int16), np.zeros((0, 1 + ALTERNATIVES), np.float32)
         steps = _some(answers.steps, is_whole).indices()
-        return is_done, *candidates(tokens, answers.ranked[steps], answers.chances[steps])
+        at_start = requests.sources.states[is_whole, 1] == PARAGRAPH_START
+        return is_done, *candidates(tokens, answers.ranked[steps], answers.chances[steps], at_start)
 
     def _requests(self, seen: Spans, prompts: list[list[int]], limits: Indices) -> Requests:
         where, bounds, lead = seen.indices(), bounds_of(seen.lengths), self.expert.template.lead

@@ -1,8 +1,9 @@
 """Which mark may follow which, as an automaton.
 
 A gap holds closers and at most one stop, then openers. Pairs nest as the shared decoder has them, which bounds a run of
-marks at seven. A state is how far the gap has come, and the sets of pairs that may be open: one set, unless the window
-began in the middle of a paragraph, where a quote may have opened out of sight.
+marks at seven. A state is how far the gap has come, and the sets of pairs that may be open. In the middle of a
+paragraph, any may have opened out of sight. At its start a quote may have, since a model that writes from left to right
+often learns only at the `”` that the paragraph began with a quotation: `answers.py` then supplies the `“`.
 """
 
 from functools import cache
@@ -12,11 +13,11 @@ import numpy as np
 
 from speado.text.arrays import Flags, Indices
 from speado.text.decoding import nesting
-from speado.text.marks import CLOSES, MARKS, OPENERS, OPENS, STOPS
+from speado.text.marks import CLOSES, MARKS, OPENERS, OPENS, QUOTE, STOPS
 from speado.text.placing import BITS
 
 CHARACTER = len(MARKS)  # the kind of any symbol that is not a mark
-NOTHING_OPEN, ANYTHING_OPEN = 0, 1  # the states in which a window starts
+PARAGRAPH_START, ANYTHING_OPEN = 0, 1  # the states in which a window starts
 FRESH, STOPPED, OPENED = range(3)
 ANY_PAIRS = frozenset(range(1 << CLOSES - OPENS))
 
@@ -45,7 +46,7 @@ def _after(state: State, kind: int) -> tuple[State, bool]:
 
 @cache
 def grammar() -> Grammar:
-    states: list[State] = [(frozenset({0}), FRESH), (ANY_PAIRS, FRESH)]
+    states: list[State] = [(frozenset({0, QUOTE}), FRESH), (ANY_PAIRS, FRESH)]
     copied, is_in_order = [], []
     for state in states:  # which grows as states are found
         following, verdicts = zip(*(_after(state, kind) for kind in range(CHARACTER + 1)), strict=True)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from speado.encoder.checkpoint import read_json
+from speado.errors import SpeadoError
 from speado.experts.generative.base import Base
 from speado.experts.generative.engine import RANKS, Answers, Requests
 from speado.experts.generative.vllm_constraint import extra_arguments
@@ -41,7 +42,7 @@ def _start(base: Base, rank: int | None, runtime: Runtime) -> Any:
     from llvmlite.binding import ffi
     from vllm import LLM
 
-    # A CPU build reads `vars()` of every loaded global as it starts, and Numba's library handle takes that for a symbol.
+    # A CPU build starts by reading `vars()` of every loaded global, which Numba's library handle takes for a symbol.
     ffi.lib._fntab["__dict__"] = {}
     return LLM(
         base.name,
@@ -62,7 +63,11 @@ def _start(base: Base, rank: int | None, runtime: Runtime) -> Any:
 class VllmEngine:
     def __init__(self, base: Base, adapter: Path | None, end: str, runtime: Runtime) -> None:
         rank = read_json(adapter / "adapter_config.json")["r"] if adapter else None
-        self._llm = _start(base, rank and next((size for size in LORA_RANKS if size >= rank), rank), runtime)
+        try:
+            self._llm = _start(base, rank and next((size for size in LORA_RANKS if size >= rank), rank), runtime)
+        except (ImportError, RuntimeError, ValueError) as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise SpeadoError(f"vLLM cannot start {base.name}: {cause}. Try the transformers engine") from error
         from vllm.lora.request import LoRARequest
 
         self._base, self._end, number = base, end, next(_adapter_numbers)
