@@ -9,9 +9,11 @@ import sys
 import psutil
 import pytest
 from editions import bare
+from test_job_on_ray import bucket  # noqa: F401
 from training_rig import book, sentences, tiny_native
 
 import speado
+from speado.pipeline.locations import Location
 
 pytestmark = pytest.mark.slow
 
@@ -64,13 +66,15 @@ def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to allow one CPU")
-def test_a_backbone_trains_on_one_cpu(tmp_path, cli):
+def test_a_backbone_trains_on_one_cpu_into_s3(tmp_path, cli, bucket):  # noqa: F811
     (tmp_path / "a.txt").write_text(book(3)[0].text, "utf-8")
-    arguments = ["--from-scratch", "--layers", 1, "--width", 64, "--steps", 3, "--data", tmp_path / "a.txt"]
+    arguments = ["train", "backbone", "--from-scratch", "--layers", 1, "--width", 64, "--steps", 3]
+    arguments += ["--data", tmp_path / "a.txt", "-o", f"s3://{bucket[1]}/base"]
     one = {min(os.sched_getaffinity(0))}
-    done = cli(
-        "train", "backbone", *arguments, "-o", tmp_path / "base", preexec_fn=lambda: os.sched_setaffinity(0, one)
-    )
+    done = cli(*arguments, preexec_fn=lambda: os.sched_setaffinity(0, one))
     assert done.returncode == 0, done.stderr
     assert "step 3/3" in done.stderr
-    assert (tmp_path / "base/model.safetensors").is_file()
+    stored = Location.of(f"s3://{bucket[1]}").walk()
+    assert "base/model.safetensors" in stored
+    assert all(name.startswith("base/") for name in stored)
+    assert cli(*arguments).returncode == 2

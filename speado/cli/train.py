@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Data = Annotated[list[str], Option("--data", metavar="INPUT...", help="Files or folders of text, in any format.")]
 # An option takes one value, so the rest of `--data a.txt b.txt` arrives as arguments.
-MoreData = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
+MoreData = Annotated[list[str] | None, Argument(hidden=True, metavar="INPUT")]
 Output = Annotated[str, Option("-o", "--output", metavar="DIR", help="A new folder. Nothing is ever overwritten.")]
 Steps = Annotated[int | None, Option(metavar="N", min=1, help="Default: to suit the amount of text.")]
 Accumulation = Annotated[int, Option(metavar="N", min=1, help="Batches in a step, when a large one does not fit.")]
