@@ -61,7 +61,8 @@ def rehearse(folder: Path) -> None:
     ):
         cluster.add_node(num_cpus=2)
         submit(cluster.webui_url, "index.py", edition, "--redis", url)
-        submit(cluster.webui_url, "train.py", "experts", "--data", edition, "-o", model, "--steps", 2)
+        briefly = ("--experts", "reference", "--steps", 2)
+        submit(cluster.webui_url, "train.py", "experts", "--data", edition, "-o", model, *briefly)
         submit(cluster.webui_url, "punctuate.py", raw, "-o", output, "--model", model, "--references", url)
     print(f"\nThe rehearsal is complete.\n\n{(output / 'files/raw.txt').read_text('utf-8')}")
 

@@ -113,7 +113,17 @@ def test_deleted_parts_and_mirrors_come_back():
     run()
     min(Path("out/parquet").iterdir()).unlink()
     Path("out/files/b.txt").unlink()
+    write("out/files/a.txt", ["my work"])
     assert 0 < run().characters < 4000
+    assert_holds(files)
+    assert [path.read_text() for path in Path("out").glob("set-aside/*/a.txt")] == ["my work\n"]
+
+
+def test_linked_folders_are_followed_once():
+    files = {"book/a.txt": write("checkout/a.txt", lines(1)), "b.txt": write("in/b.txt", lines(2))}
+    Path("in/book").symlink_to("../checkout")
+    Path("checkout/loop").symlink_to("../in")
+    assert run().is_clean
     assert_holds(files)
 
 

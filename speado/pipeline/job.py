@@ -74,20 +74,23 @@ def run_job(
     return summary
 
 
-def _is_path(location: str | None) -> bool:
-    return location is not None and "://" not in location
-
-
 def _anchored(settings: Settings) -> Settings:
     """A worker has another working directory and another environment."""
-    model, references = (
-        str(Location.of(str(it))) if _is_path(it) else it for it in (settings.model, settings.references)
+
+    def absolute(location: str) -> str:
+        return location if "://" in location else Location.of(location).url
+
+    return replace(
+        settings,
+        model=settings.model and absolute(settings.model),
+        experts=tuple(absolute(name) if "/" in name else name for name in settings.experts),
+        references=settings.references and with_password(absolute(settings.references)),
     )
-    return replace(settings, model=model, references=references and with_password(references))
 
 
 def _must_be_seen(inputs: Sequence[str | Path], folder: OutputFolder, settings: Settings) -> list[Location]:
-    given = map(Location.of, [*inputs, *(str(it) for it in (settings.model, settings.references) if _is_path(it))])
+    paths = [it for it in (settings.model, settings.references, *settings.experts) if it and it.startswith("/")]
+    given = map(Location.of, [*inputs, *paths])
     return [folder.state / "job.json", *(location for location in given if location.is_file() or location.is_folder())]
 
 

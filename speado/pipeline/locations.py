@@ -65,9 +65,14 @@ class Location:
         def refuse(error: OSError) -> None:
             raise error
 
-        start = len(self.url.rstrip("/")) + 1
-        walked = os.walk(self.url, onerror=refuse) if self.is_folder() else ()
-        return sorted(f"{folder.rstrip('/')}/{name}"[start:] for folder, _, names in walked for name in names)
+        names, start = [], len(self.url.rstrip("/")) + 1
+        seen = {self._resolved()}  # links are followed, to each folder once
+        for folder, children, files in os.walk(self.url, onerror=refuse, followlinks=True) if self.is_folder() else ():
+            names += [f"{folder.rstrip('/')}/{name}"[start:] for name in files]
+            real = {os.path.realpath(f"{folder}/{child}"): child for child in sorted(children, reverse=True)}
+            children[:] = sorted(child for path, child in real.items() if path not in seen)
+            seen.update(real)
+        return sorted(names)
 
     def open(self) -> IO[bytes]:
         return Path(self.url).open("rb")

@@ -1,5 +1,6 @@
 """The punctuated copies of a job's text, Kanripo and TEI files."""
 
+import uuid
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -35,6 +36,13 @@ class Mirrors:
 
     def names(self) -> set[str]:
         return set((self.root / "files").walk())
+
+    def set_aside(self, name: str) -> Location:
+        """For a mirror whose rows are gone, so that there is no telling whether someone has typed into it."""
+        place = self.root / "set-aside" / uuid.uuid4().hex[:8] / name
+        place.write(self.file(name).read(), self.drafts)
+        self.file(name).delete()
+        return place
 
     def original(self, source: Source) -> bytes:
         """The bytes of the input that the source's rows were made from."""

@@ -111,6 +111,7 @@ class RayRunner:
         # Ray is to retry nothing: it would wait for ever for a lost GPU, and replay a reader whose cuts depend on
         # the clock. The job resumes instead. Ray 2.64 drops these options, hence our upper bound on its version.
         warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        warnings.filterwarnings("ignore", "The minimum number of concurrent actors")  # fewer units than actors
         dataset = dataset.map_batches(
             _read,
             fn_args=(self.recipe, schema, size, tickets),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from speado.pipeline.locations import local_copy
 from speado.pipeline.settings import Settings
-from speado.pipeline.stages import Stage, stages_for
+from speado.pipeline.stages import Stage
 from speado.pipeline.units import Share, Unit, Worker, finish, read_units
 
 # The size for the next unit, given how many are under way at once.
@@ -25,12 +25,14 @@ class Outgrown(Interrupted):
     """The cluster has more to offer than the work was placed on."""
 
 
-@dataclass(frozen=True)
 class Recipe:
-    """Makes the stages anew on any machine, where the package and a fetched model may lie elsewhere."""
+    """Makes the stages anew on any machine, where the package and a fetched model may lie elsewhere.
 
-    settings: Settings
-    stages_for: Callable[[Settings], list[Stage]] = stages_for
+    It is no dataclass, because Ray Data can log every field of one, and the settings may hold a password.
+    """
+
+    def __init__(self, settings: Settings, stages_for: Callable[[Settings], list[Stage]]) -> None:
+        self.settings, self.stages_for = settings, stages_for
 
     def stages(self) -> list[Stage]:
         model, references = self.settings.model, self.settings.references

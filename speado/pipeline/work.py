@@ -91,7 +91,7 @@ class Work:
         self.folder.widen(schema)
         mirrored = self.folder.mirrors.names()
         for name in mirrored.intersection(source.name for source in left):  # the user has deleted a part
-            self.folder.mirrors.file(name).delete()
+            self.progress.say(f"{name} is done again: its mirror is now {self.folder.mirrors.set_aside(name)}")
         self._mirror(runner, self.sources.keys() - mirrored)
 
     def _measure(self, lengths: Mapping[str, int]) -> None:
