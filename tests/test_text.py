@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from speado.encoder.reading import tokens_of
 from speado.pipeline.results import SCHEMA, passages_and_marks, table_of
+from speado.scoring import without_marks
 from speado.text.arrays import Spans, bounds_of, decode, encode
 from speado.text.characters import Characters
 from speado.text.folding import fold
@@ -17,7 +18,7 @@ from speado.text.windows import windows
 
 HAN = "天地玄黃宇宙𠮷"
 seeds = st.integers(0, 2**32)
-awkward = st.sampled_from([*HAN * 4, *'，。“”‘’「」《》（）() \u3000\n\r\u2028\ufe00\U000e0100a1,.;"&<>⿰□○'])
+awkward = st.sampled_from([*HAN * 4, *'，。“”‘’「」《》（）() \u3000\n\r\u2028\ufe00\U000e0100a1,.;"&<>⿰□○①[*]'])
 any_texts = st.lists(st.text(awkward | st.characters(exclude_categories=["Cs"]), max_size=40), max_size=4)
 balanced_texts = st.recursive(
     st.text(st.sampled_from(HAN + "，。"), min_size=1, max_size=6),
@@ -71,7 +72,23 @@ def test_a_long_passage_is_balanced_by_the_compiled_search():
     assert result.count("“") > 100
 
 
-@pytest.mark.parametrize("whole", ["葛\U000e0100", "神\ufe00", "&KR0694;", "<b>", "AD 629", "3.14", "⿰木⿱日月", "é"])
+@pytest.mark.parametrize(
+    "whole",
+    [
+        "葛\U000e0100",
+        "神\ufe00",
+        "&KR0694;",
+        "<b>",
+        "AD 629",
+        "3.14",
+        "⿰木⿱日月",
+        "é",
+        "[口*尼]",
+        "[(日/月)+木]",
+        "</b>",
+        "(p. 3)",
+    ],
+)
 def test_no_mark_lands_inside(whole):
     for seed in range(10):
         assert whole in punctuated(f"天地{whole}玄黃", at_random(seed))
@@ -96,6 +113,9 @@ def test_headings_stay_bare():
         ("子曰「詩云學而」", "子曰：「《詩》云：『學而。』」"),
         ("　子曰:詩云學而. ", "　子曰:“《詩》云：‘學而.’” "),
         ("子曰：“詩云學而", "子曰：“《詩》云：‘學而。’"),
+        ("子曰：'詩云學而'", "子曰：'《詩》云：學而。'"),
+        ("子曰＂詩云學而＂", "子曰：＂《詩》云：‘學而。’＂"),
+        ("(1)子曰[2]詩云/學而①<br>", "(1)子曰[2]：“《詩》云：/‘學而①。’”<br>"),
     ],
 )
 def test_only_what_is_missing_is_added(text, expected):
@@ -115,12 +135,25 @@ def test_a_stop_outside_a_quote_stays_outside(text):
         ("王曰善哉何如", {"marks": "judou"}, "王曰、善哉、何如。"),
         ("王曰善哉何如", {"quotes": "corner"}, "王曰：「善哉，何如？」"),
         ("王，曰善。哉「何」如", {"existing": "replace"}, "王曰：「善哉，何如？」"),
+        ("王曰：“善哉何如”", {"existing": "replace", "quotes": "corner"}, "王曰：「善哉，何如？」"),
+        ("王曰善哉……何如(?)", {"existing": "replace"}, "王曰：“善哉……何如(?)？”"),
         ("王曰。善哉何如。", {"existing": "upgrade"}, "王曰：“善哉何如？”"),
         ("王曰。善。哉何如。", {"existing": "upgrade"}, "王曰：“善，哉何如？”"),
     ],
 )
 def test_styles(text, options, expected):
     assert punctuated(text, reading("王曰：“善哉，何如？”"), **options) == expected
+
+
+@pytest.mark.parametrize("existing", ["replace", "upgrade"])
+@pytest.mark.parametrize("whole", ["1.", "Legge said:", '"Analects", p. 12.', "……"])
+def test_new_marks_replace_none_of_foreign_matter_and_no_ellipsis(whole, existing):
+    assert without_marks(punctuated(f"{whole}天地。玄黃", at_random(0), existing=existing)) == f"{whole}天地玄黃"
+
+
+def test_straight_quotes_open_anew_in_each_paragraph():
+    text = Characters.of(Passages.of(['曰"天\n"地"']))
+    assert list(map(label_name, text.labels.tolist())) == ["_", "“_", "“_”"]
 
 
 @pytest.mark.parametrize("name", LABELS)

@@ -37,7 +37,7 @@ def conclude(
     pooled = verdict.pooled
     placed = place(verdict.labels, text, room)
     masks, bits = MASKS[placed.numbers], BITS[placed.numbers]
-    codes = write(placed, passages, settings.marks, settings.quotes)
+    codes = write(placed, passages, text.removed, settings.marks, settings.quotes)
     if settings.marks == "judou":  # each of its two marks stands for several stops
         chances = {stop: pooled.chance(placed.characters, STOP, stop_number(stop)) for stop in STOPS}
         final = sum(chances[stop] for stop in FINAL_STOPS)

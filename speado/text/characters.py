@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from speado.text import symbols
-from speado.text.arrays import Codes, Flags, Indices, Labels, runs_of
+from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, any_in, cut, runs_of
 from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, stop_number
 from speado.text.passages import Kind, Passages
 from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPENER, FOREIGN, HAN, Classes
@@ -43,12 +43,17 @@ class Characters:
         is_read[paragraph[classes == HAN]] = True
         is_read[paragraph[np.repeat(passages.kinds == Kind.HEADING, np.diff(passages.bounds))]] = False
         classes[~is_read[paragraph] & (classes != BREAK)] = BLANK
+        classes[_bracketed_asides(classes, paragraph)] = symbols.ASIDE
 
         starts, ends = _find_characters(classes, paragraph)
+        is_tag = (passages.codes[starts] == ord("<")) & (passages.codes[ends - 1] == ord(">"))
+        starts, ends = starts[~is_tag], ends[~is_tag]
         codes = np.where(classes[starts] == HAN, passages.codes[starts], np.uint32(UNREADABLE))
         marks = np.flatnonzero(classes <= len(MARKS))
         is_old_style = symbols.among(classes[marks], stop_number("。"), stop_number("、"))
         is_replaced = np.full(len(marks), existing == "replace") | (is_old_style & (existing == "upgrade"))
+        if is_replaced.any():
+            is_replaced &= ~_is_more_than_a_mark(passages, classes)[marks]
         removed = marks[is_replaced]
         labels = _labels(marks[~is_replaced], classes, starts, paragraph)
         pauses = _labels(removed if existing == "upgrade" else removed[:0], classes, starts, paragraph) > 0
@@ -61,6 +66,21 @@ def paragraph_numbers(passages: Passages, classes: Classes) -> Indices:
     begins = np.append(classes == BREAK, False)
     begins[passages.bounds] = True
     return np.cumsum(begins[:-1])
+
+
+def _bracketed_asides(classes: Classes, paragraph: Indices) -> Indices:
+    """The code points of brackets with no Han glyph in them, such as `[1]` and `(AD 629)`."""
+    found = np.flatnonzero((classes == symbols.OPEN_BRACKET) | (classes == symbols.CLOSE_BRACKET))
+    is_pair = (classes[found[:-1]] < classes[found[1:]]) & (paragraph[found[:-1]] == paragraph[found[1:]])
+    is_pair &= ~any_in(classes == HAN, found)
+    return Spans(found[:-1][is_pair], found[1:][is_pair] + 1).indices()
+
+
+def _is_more_than_a_mark(passages: Passages, classes: Classes) -> Flags:
+    """What no model could put back: an ellipsis, and the ASCII marks at the edges of foreign matter, as in `1.`."""
+    is_western = (classes == FOREIGN) | ((passages.codes < 0x80) & (classes <= len(MARKS)))
+    runs = cut(passages.bounds, after=is_western[:-1] != is_western[1:])
+    return np.repeat(any_in(classes == FOREIGN, runs), np.diff(runs)) | (passages.codes == ord("…"))
 
 
 def _find_characters(classes: Classes, paragraph: Indices) -> tuple[Indices, Indices]:

@@ -64,17 +64,16 @@ def place(labels: Labels, text: Characters, room: Room) -> Placed:
     return Placed(characters[in_order], numbers[in_order], anchors[in_order])
 
 
-def write(placed: Placed, passages: Passages, marks: MarkSet, quotes: QuoteStyle) -> Codes:
-    """The symbols for the marks. A text's own style of quotes comes first; `quotes` is for text that has none."""
+def write(placed: Placed, passages: Passages, removed: Indices, marks: MarkSet, quotes: QuoteStyle) -> Codes:
+    """The symbols for the marks. A text's own style of quotes comes first; `quotes` is for text that keeps none."""
     if marks == "judou":
         return encode(JUDOU)[placed.numbers]
 
-    def has(symbols: str) -> Flags:
-        return any_in(np.isin(passages.codes, encode(symbols)), passages.bounds)
-
-    is_corner = has("「」『』")
+    is_corner = any_in(np.isin(passages.codes, encode("「」『』")), passages.bounds)
     if passages.corner_quotes or quotes == "corner":
-        is_corner |= ~has("“”‘’")
+        is_curly = np.isin(passages.codes, encode("“”‘’"))
+        is_curly[removed] = False
+        is_corner |= ~any_in(is_curly, passages.bounds)
     if not is_corner.any():
         return encode(MARKS)[placed.numbers]
     is_corner = is_corner[np.searchsorted(passages.bounds, placed.anchors, "right") - 1]

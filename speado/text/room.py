@@ -17,6 +17,7 @@ OPEN_QUOTES = symbols.OPEN_QUOTE, symbols.OPEN_INNER_QUOTE
 CLOSE_QUOTES = symbols.CLOSE_QUOTE, symbols.CLOSE_INNER_QUOTE
 OPEN_BRACKETS = symbols.OPEN_TITLE, symbols.OPEN_BRACKET
 CLOSE_BRACKETS = symbols.CLOSE_TITLE, symbols.CLOSE_BRACKET
+TRAILING = *CLOSE_BRACKETS, symbols.ASIDE
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class Room:
         allowed[has_stop] &= ~STOP
         needs_stop = text.pauses & ~has_stop
         last = text.ends - 1
-        if not (text.classes <= symbols.CLOSE_BRACKET).any():
+        if not (text.classes <= symbols.ASIDE).any():
             return cls(allowed, needs_stop, text.bounds, text.starts, last, last, last)
 
         scan = _Scan(text.classes, paragraph_numbers(passages, text.classes))
         before_brackets = scan.back_over(text.starts, *OPEN_BRACKETS)
-        after_brackets = scan.on_over(last, *CLOSE_BRACKETS)
+        after_brackets = scan.on_over(last, *TRAILING)
         in_brackets_before, in_brackets_after = scan.enclosed(OPEN_BRACKETS, CLOSE_BRACKETS)
         in_quote, _ = scan.enclosed(OPEN_QUOTES[:1], CLOSE_QUOTES[:1])
         in_inner_quote, _ = scan.enclosed(OPEN_QUOTES[1:], CLOSE_QUOTES[1:])
@@ -57,8 +58,8 @@ class Room:
 
         quotes_passed = np.cumsum(among(text.classes, *OPEN_QUOTES, *CLOSE_QUOTES))
         stretches = runs_of((quotes_passed + scan.paragraph)[text.starts])
-        before_quotes = scan.on_over(last, *CLOSE_BRACKETS, *STOP_CLASSES)
-        after_all = scan.on_over(last, *CLOSE_BRACKETS, *STOP_CLASSES, *CLOSE_QUOTES)
+        before_quotes = scan.on_over(last, *TRAILING, *STOP_CLASSES)
+        after_all = scan.on_over(last, *TRAILING, *STOP_CLASSES, *CLOSE_QUOTES)
         return cls(allowed, needs_stop, stretches, before_brackets, after_brackets, before_quotes, after_all)
 
 

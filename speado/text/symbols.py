@@ -1,11 +1,12 @@
 """What each code point of a text is: a character, a mark, a bracket, part of foreign matter, or nothing to read."""
 
+import re
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.text.arrays import Codes, Flags, Indices, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, decode, encode, owners
 from speado.text.marks import MARKS, OPENERS, STOPS
 
 Classes = NDArray[np.uint8]
@@ -13,7 +14,8 @@ Classes = NDArray[np.uint8]
 # The class of a mark, or of a look-alike, is 1 + its index in MARKS.
 FIRST_OPENER, FIRST_CLOSER = len(STOPS) + 1, len(STOPS + OPENERS) + 1
 OPEN_QUOTE, OPEN_INNER_QUOTE, OPEN_TITLE, CLOSE_QUOTE, CLOSE_INNER_QUOTE, CLOSE_TITLE = range(FIRST_OPENER, 14)
-OPEN_BRACKET, CLOSE_BRACKET, BLANK, BREAK, EXTENDER, HAN, FOREIGN = range(14, 21)
+# An aside, such as the number of a footnote, is not read, and the marks of the character before it go after it.
+OPEN_BRACKET, CLOSE_BRACKET, ASIDE, BLANK, BREAK, EXTENDER, HAN, FOREIGN = range(14, 22)
 
 HAN_RANGES = (
     (0x2E80, 0x2FDF),  # radicals, which PDFs put in place of characters
@@ -38,6 +40,16 @@ EXTENDER_RANGES = (
     (0xFE20, 0xFE2F),
     (0xE0020, 0xE01EF),
 )
+ASIDE_RANGES = (
+    (0xB2, 0xB3),  # superscripts
+    (0xB9, 0xB9),
+    (0x2020, 0x2021),  # daggers
+    (0x2070, 0x2079),
+    (0x2460, 0x24FF),  # enclosed numbers
+    (0x2776, 0x2793),
+    (0x3190, 0x319F),  # kanbun reading marks
+    (0x3220, 0x32BF),
+)
 LOOK_ALIKES = {
     "，": ",﹐︐",
     "。": ".．｡﹒︒…",
@@ -46,25 +58,27 @@ LOOK_ALIKES = {
     "；": ";﹔︔",
     "？": "?﹖︖",
     "！": "!﹗︕",
-    "“": '"「｢﹁〝',
+    "“": '"＂「｢﹁〝',
     "”": "」｣﹂〞",
-    "‘": "『﹃",
+    "‘": "'＇『﹃",
     "’": "』﹄",
     "《": "〈︽︿",
     "》": "〉︾﹀",
 }
 # Ideographic descriptions such as ⿰木目 spell one character: the operator and how many parts follow it.
 DESCRIPTION_PARTS = dict.fromkeys("⿰⿱⿴⿵⿶⿷⿸⿹⿺⿻", 2) | dict.fromkeys("⿲⿳", 3)
+# So does a formula such as [口*尼].
+FORMULA = re.compile(r"\[\(*[^\x00-\x7f][^\[\]\s]{0,12}?[-+*/@][^\[\]\s]{1,24}\]")
 
 
 @cache
 def _class_table() -> Classes:
     table = np.full(0x110000, FOREIGN, np.uint8)
-    for symbol_class, ranges in ((HAN, HAN_RANGES), (EXTENDER, EXTENDER_RANGES)):
+    for symbol_class, ranges in ((HAN, HAN_RANGES), (EXTENDER, EXTENDER_RANGES), (ASIDE, ASIDE_RANGES)):
         for first, last in ranges:
             table[first : last + 1] = symbol_class
     table[:0x21] = table[0x7F:0xA1] = table[0x2000:0x200C] = BLANK
-    table[encode("\u3000\ufeff\u2060\u200e\u200f○◯●◎△▲※·‧・•—―～")] = BLANK
+    table[encode("\u3000\ufeff\u2060\u200e\u200f○◯●◎△▲※·‧・•—―～#*/|＊／｜")] = BLANK
     table[encode("\n\r\f\x85\u2028\u2029")] = BREAK
     table[encode("([{（［｛【〔〖")] = OPEN_BRACKET
     table[encode(")]}）］｝】〕〗")] = CLOSE_BRACKET
@@ -86,14 +100,23 @@ def is_han(codes: Codes) -> Flags:
 def classify(codes: Codes, bounds: Indices) -> Classes:
     """The class of each code point of the passages."""
     classes = _class_table()[codes]
+    if (codes == ord("[")).any():
+        for formula in FORMULA.finditer(decode(codes)):
+            classes[formula.start()], classes[formula.start() + 1 : formula.end()] = HAN, EXTENDER
     if (classes == FOREIGN).any():
         _join_descriptions(codes, classes, bounds)
         _join_foreign(codes, classes, bounds)
-    straight = np.flatnonzero((codes == ord('"')) & (classes == OPEN_QUOTE))
-    if len(straight):  # they open and close in turn
-        passage = np.searchsorted(bounds, straight, "right")
-        classes[straight[(np.arange(len(straight)) - np.searchsorted(passage, passage)) % 2 == 1]] = CLOSE_QUOTE
+    _close_in_turn((codes == ord('"')) | (codes == ord("＂")), classes, bounds)
+    _close_in_turn((classes == OPEN_INNER_QUOTE) & ((codes == ord("'")) | (codes == ord("＇"))), classes, bounds)
     return classes
+
+
+def _close_in_turn(is_straight: Flags, classes: Classes, bounds: Indices) -> None:
+    """Makes every second straight quote of a paragraph a closer. One within foreign matter takes its turn too."""
+    if len(straight := np.flatnonzero(is_straight)):
+        paragraph = np.searchsorted(np.union1d(bounds, np.flatnonzero(classes == BREAK)), straight, "right")
+        closers = straight[(np.arange(len(straight)) - np.searchsorted(paragraph, paragraph)) % 2 == 1]
+        classes[closers[classes[closers] < FIRST_CLOSER]] += FIRST_CLOSER - FIRST_OPENER
 
 
 def _join_descriptions(codes: Codes, classes: Classes, bounds: Indices) -> None:
