@@ -47,7 +47,6 @@ def _start(base: Base, rank: int | None, runtime: Runtime) -> Any:
     return LLM(
         base.name,
         trust_remote_code=False,
-        skip_tokenizer_init=True,
         generation_config="vllm",  # a base's own may ask for a penalty on repeating, and an answer is a repetition
         dtype="bfloat16" if on_gpu else "float32",
         enforce_eager=not on_gpu,
