@@ -7,8 +7,10 @@ python benchmarks/pipeline.py ray        the bundled model on Ray, against the s
 import argparse
 import json
 import multiprocessing
+import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,6 +62,9 @@ def trivial_stages(settings):
 
 
 def job(inputs, output, settings, stages):
+    import ray
+
+    ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the workers cannot import this script
     run_job([inputs], output, settings, ReadOptions(lines="passages"), address="local", stages_for=stages)
 
 
@@ -67,16 +72,16 @@ def measure(inputs, settings, stages):
     """Runs a job in a new process. Memory and CPU time are those of all its processes, Ray's own included."""
     output = inputs.with_name(f"{inputs.stem}-out")
     process = multiprocessing.get_context("spawn").Process(target=job, args=(inputs, output, settings, stages))
-    started, peak, cpu = time.monotonic(), 0, {}
+    started, peak, cpu = time.monotonic(), Counter(), {}
     process.start()
     root = psutil.Process(process.pid)
     while process.is_alive():
-        memory = 0
+        memory = Counter()
         for member in [root, *root.children(recursive=True)]:
             with suppress(psutil.Error):
-                memory += member.memory_full_info().pss
+                memory[member.name()] += member.memory_full_info().pss >> 20
                 cpu[member.pid] = sum(member.cpu_times()[:2])
-        peak = max(peak, memory)
+        peak = max(peak, memory, key=Counter.total)
         process.join(2)
     summary = json.loads((output / "summary.json").read_bytes())
     assert summary["status"] == "complete"
@@ -102,12 +107,12 @@ def plumbing(scratch, layout):
     peaks = []
     for every in (10, 1):
         run = measure(strip_corpus(scratch / f"every-{every}", every, layout), Settings(), trivial_stages)
-        peaks.append(run["peak"])
+        peaks.append(run["peak"].total())
         print(
             f"{run['characters']:,} characters in {run['seconds']:.0f} s, start-up included: "
             f"{run['characters'] / run['seconds'] / usable_cpus():,.0f} a second a core, "
-            f"{run['characters'] / run['cpu']:,.0f} a CPU second; peak memory {run['peak'] / 2**20:,.0f} MiB\n"
-            f"  seconds by stage: {run['stage_seconds']}"
+            f"{run['characters'] / run['cpu']:,.0f} a CPU second; peak memory {peaks[-1]:,} MiB\n"
+            f"  seconds by stage: {run['stage_seconds']}\n  MiB by kind of process: {dict(run['peak'].most_common(5))}"
         )
     print(f"Peak memory, the whole against a tenth: {peaks[1] / peaks[0]:.2f}")
 

@@ -9,8 +9,8 @@ import pickle
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,6 +34,7 @@ from speado.pipeline.units import Share, Unit, Worker, cause_of, finish, read_un
 # Enough to keep work off a head node without CPUs. They differ, or Ray Data would read inside the first pool.
 ACTOR_CPUS, TASK_CPUS = 0.01, 0.02
 CPUS_PER_READER = 4
+LARGEST_UNIT_ON_CPUS = 200_000  # a larger one would only cost memory
 
 
 @contextmanager
@@ -48,10 +49,11 @@ def on_ray(
             raise SpeadoError(f"These experts need {needed} GPUs and there are {expected:.0f}: lower --tensor-parallel")
         resource, amount = ("GPU", needed) if expected else ("CPU", TASK_CPUS)
         try:
-            with requesting(gpus):
-                wait_for(resource, amount, say)
+            with requesting(gpus), ExitStack() as stack:
+                side_tasks = ThreadPoolExecutor(_readers(wait_for(resource, amount, say)))
+                stack.callback(side_tasks.shutdown, wait=False, cancel_futures=True)
                 refuse_unseen(seen)
-                yield RayRunner(recipe, stages, seen, resource, amount, say)
+                yield RayRunner(recipe, stages, seen, resource, amount, say, side_tasks)
         except ray.exceptions.RayError as error:
             raise SpeadoError(f"Ray failed, so the job stops where it is: {_cause(error)}") from error
 
@@ -64,10 +66,11 @@ class RayRunner:
     resource: str  # what the experts run on
     amount: float  # the least of it that will do
     say: Callable[[str], None]
+    side_tasks: ThreadPoolExecutor  # bounds how many run at once, for each takes a process and its memory
     actors: dict[str, int] = field(default_factory=dict)
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        return ray.remote(num_cpus=TASK_CPUS)(_call).remote(function, *arguments).future()
+        return self.side_tasks.submit(lambda: ray.get(_call.remote(function, *arguments)))
 
     def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
         if self.actors:  # the last attempt's are still giving back their GPUs, and nodes may have joined
@@ -78,17 +81,21 @@ class RayRunner:
         self.actors = {self.stages[pool.stage].name: pool.actors for pool in pools}
         # A unit at work in each actor, and one waiting for each actor of the largest pool.
         window = sum(self.actors.values()) + max(self.actors.values())
+
+        def next_size() -> int:
+            return sizer(window) if hardware.gpus else min(sizer(window), LARGEST_UNIT_ON_CPUS)
+
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         tickets = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
         try:
-            dataset = self._dataset(shares, schema, pools, hardware, sizer(window), tickets)
-            tickets.actor.put_nowait_batch.remote([sizer(window)] * window)  # not awaited: the pools start meanwhile
+            dataset = self._dataset(shares, schema, pools, hardware, next_size(), tickets)
+            tickets.actor.put_nowait_batch.remote([next_size()] * window)  # not awaited: the pools start meanwhile
             blocks: Any = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
             # Without tickets the readers fail, and with them the dataset. Closing it ends the actors.
             with watching(self.resource, lambda: ray.kill(tickets.actor)), closing(blocks):
                 for unit in (unit for block in blocks for unit in _unpack(block)):
                     yield unit
-                    tickets.put_nowait(sizer(window))
+                    tickets.put_nowait(next_size())
         except (ray.exceptions.RayError, ExecutionTimeoutError) as error:
             raise Interrupted(_cause(error)) from error
         finally:
@@ -115,7 +122,7 @@ class RayRunner:
         dataset = dataset.map_batches(
             _read,
             fn_args=(self.recipe, schema, size, tickets),
-            compute=ray.data.TaskPoolStrategy(size=math.ceil(hardware.cpus / CPUS_PER_READER)),
+            compute=ray.data.TaskPoolStrategy(size=_readers(hardware)),
             num_cpus=TASK_CPUS,
             max_retries=0,
             **options,
@@ -132,6 +139,10 @@ class RayRunner:
                 **options,
             )
         return dataset
+
+
+def _readers(hardware: Hardware) -> int:
+    return math.ceil(hardware.cpus / CPUS_PER_READER)
 
 
 def _read(block: pa.Table, recipe: Recipe, schema: pa.Schema, size: int, tickets: Queue) -> Iterator[pa.Table]:
@@ -165,6 +176,7 @@ def _unpack(block: pa.Table) -> Iterator[Any]:
     return (pickle.loads(item.as_buffer()) for item in (block["item"] if len(block) else ()))
 
 
+@ray.remote(num_cpus=TASK_CPUS)
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 

@@ -20,7 +20,7 @@ from speado.pipeline.summary import Summary
 from speado.pipeline.units import Range, Share, Unit
 
 COMMIT_SECONDS = 9
-COMMIT_BYTES = 32 * 2**20
+COMMIT_BYTES = 16 * 2**20
 COMMIT_FILES = 10_000
 FRUITLESS_ATTEMPTS = 3
 FAILURES_IN_A_ROW = 50  # more than bad passages would explain
