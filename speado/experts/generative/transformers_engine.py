@@ -30,13 +30,14 @@ class Pace:
     reach: int  # the most positions of a row in one pass; 1 is decoding without a draft
     prompt_tokens: int  # read in one pass
     idle_work: float  # parameters times tokens that a pass gets through in the time that it takes anyway
+    risk: float = 0.7  # -log of the least chance that makes a guess worth its time
 
     def most_risk(self, parameters: int, rows: int) -> float:
-        """While tokens cost time, a guess needs about an even chance. While they are free, a faint one will do."""
-        return max(0.7, min(self.idle_work / parameters, MOST_IDLE_TOKENS) / rows / 8)
+        """While tokens cost time, a guess needs a good chance. While they are free, a faint one will do."""
+        return max(self.risk, min(self.idle_work / parameters, MOST_IDLE_TOKENS) / rows / 8)
 
 
-CPU_PACE, GPU_PACE = Pace(48, 16, 2048, 1e9), Pace(1024, 48, 32768, 2e12)
+CPU_PACE, GPU_PACE = Pace(24, 8, 1024, 1e9, risk=0.45), Pace(1024, 48, 32768, 2e12)
 CPU_CACHE_BYTES = 2e9
 
 
