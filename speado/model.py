@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from speado.errors import SpeadoError
 from speado.storage import check_format, write_atomically
+from speado.text.marks import parse_label
 
 FORMAT = 1
 MANIFEST = "speado.json"
@@ -18,7 +20,7 @@ PLAIN, REFERENCE, WEIGHTED = EXPERTS = ("plain", "reference", "weighted")
 
 @dataclass(frozen=True)
 class Manifest:
-    base: str = BUNDLED_ENCODER  # or a Hugging Face name, or a folder: absolute, or relative to the model's
+    base: str = BUNDLED_ENCODER  # or a Hugging Face name, or a folder: absolute, or as in ./base
     family: Literal["tagging", "generative"] = "tagging"
     experts: tuple[str, ...] = EXPERTS  # each has its adapter in the folder of that name
     window: int = 512  # the most that an expert reads at once
@@ -48,8 +50,14 @@ class Model:
             return cls._from_manifest(folder)
         if not (folder / "config.json").is_file():
             raise SpeadoError(f"{folder} is not a model: it has no {MANIFEST}. `speado train experts` makes one")
-        if "ForCausalLM" in (folder / "config.json").read_text("utf-8"):
+        try:
+            config = json.loads((folder / "config.json").read_bytes())
+        except (OSError, ValueError) as error:
+            raise SpeadoError(f"{folder / 'config.json'} cannot be read: {error}") from error
+        if describes_causal(config):
             return cls(folder, Manifest(str(folder), "generative", (PLAIN,), window=256, context=16), False)
+        if not any(map(parse_label, config.get("id2label", {}).values())):
+            raise SpeadoError(f"{folder} has no head for marks: make it the --base of `speado train experts`")
         return cls(folder, Manifest(str(folder), "tagging", (PLAIN,)), False)
 
     @classmethod
@@ -60,8 +68,7 @@ class Model:
             manifest = Manifest(**fields)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise SpeadoError(f"{folder / MANIFEST} cannot be read: {error}") from error
-        base = str(folder / manifest.base) if (folder / manifest.base).is_dir() else manifest.base
-        model = cls(folder, replace(manifest, base=base, experts=tuple(manifest.experts)))
+        model = cls(folder, replace(manifest, base=base_of(folder, manifest.base), experts=tuple(manifest.experts)))
         for expert in manifest.experts:
             if not (folder / expert / "adapter_model.safetensors").is_file():
                 raise SpeadoError(f"The model {folder} lacks {expert}/adapter_model.safetensors: copy the whole folder")
@@ -72,10 +79,34 @@ class Model:
 
     def fingerprint(self, expert: str) -> str:
         """Changes with whatever decides the expert's answers, and not with where the folder lies."""
-        base = DEFAULT_MODEL / "encoder" if self.manifest.base == BUNDLED_ENCODER else Path(self.manifest.base)
-        digest = hashlib.sha256(repr(replace(self.manifest, base="" if base.is_dir() else str(base))).encode())
-        for folder in filter(None, (base, self.adapter(expert))):
-            for path in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
-                with path.open("rb") as file:
-                    digest.update(file.read(1 << 25))  # a large base is told apart by the start of each shard
-        return digest.hexdigest()
+        base = locate(self.manifest.base)
+        manifest = replace(self.manifest, base="" if base.is_dir() else str(base))
+        return digest_of(filter(None, (base, self.adapter(expert))), repr(manifest))
+
+
+def locate(base: str) -> Path:
+    """The folder of a base. For a Hugging Face name, it does not exist."""
+    return DEFAULT_MODEL / "encoder" if base == BUNDLED_ENCODER else Path(base)
+
+
+def describes_causal(config: dict[str, Any]) -> bool:
+    return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.get("architectures") or ())
+
+
+def base_of(folder: Path, named: str) -> str:
+    """The base that the manifest in `folder` names."""
+    if (folder / named).is_dir():
+        return str(folder / named)
+    if named.startswith((".", "/")):
+        raise SpeadoError(f"The base {named} cannot be loaded: that folder is gone, and {folder} needs it. Put it back")
+    return named
+
+
+def digest_of(folders: Iterable[Path], settings: str = "") -> str:
+    """Tells apart the bases or adapters in these folders by their content."""
+    digest = hashlib.sha256(settings.encode())
+    for folder in folders:
+        for path in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
+            with path.open("rb") as file:
+                digest.update(file.read(1 << 25))  # a large base is told apart by the start of each shard
+    return digest.hexdigest()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from speado.encoder import unpadded
-from speado.encoder.checkpoint import BUNDLED, PACKED, locate, pack, read_tensors, read_weights
+from speado.encoder.checkpoint import PACKED, pack, read_tensors, read_weights, source_of
 from speado.encoder.cpu.engine import CpuEngine
 from speado.encoder.cpu.jit import Kernel, Pointer, aligned, loop, scratch
 from speado.encoder.cpu.linear import Linear
@@ -24,6 +24,7 @@ from speado.encoder.tagger import Tagger
 from speado.encoder.torch_engine import TorchEngine
 from speado.encoder.vocabulary import Vocabulary
 from speado.errors import SpeadoError
+from speado.model import BUNDLED_ENCODER, Model, locate
 
 TEXT = "學而時習之不亦說乎有朋自遠方來不亦樂乎人不知而不慍不亦君子乎"
 LABELS = ["_", "_，", "_。", "_？", "“_"]
@@ -80,14 +81,18 @@ def small(tmp_path_factory):
 
     base, adapter = tmp_path_factory.mktemp("base"), tmp_path_factory.mktemp("adapter")
     sizes = {"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 192, "num_hidden_layers": 2}
-    config = json.loads((locate(BUNDLED) / "config.json").read_text()) | sizes | {"layer_types": ["full_attention"] * 2}
+    config = (
+        json.loads((locate(BUNDLED_ENCODER) / "config.json").read_text())
+        | sizes
+        | {"layer_types": ["full_attention"] * 2}
+    )
     torch.manual_seed(0)
     model = AutoModelForTokenClassification.from_config(AutoConfig.for_model(**config))
     for weight in model.parameters():
         torch.nn.init.normal_(weight, mean=float(weight.ndim == 1), std=0.12)
     model.save_pretrained(base)
     for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copyfile(locate(BUNDLED) / name, base / name)
+        shutil.copyfile(locate(BUNDLED_ENCODER) / name, base / name)
     return str(base), adapter, adapt(str(base), adapter, target_modules=["Wqkv", "Wo", "Wi", "dense"])
 
 
@@ -98,8 +103,8 @@ def engine(small):
 
 def test_the_bundled_encoder_agrees_with_itself_in_floats():
     codes, bounds = codes_of(f"\n{TEXT}\n"), np.array([0, len(TEXT) + 2])
-    tuned = load_engine(BUNDLED)
-    floats = distribution(TorchEngine.load(BUNDLED, None, "cpu", 1), codes, bounds)
+    tuned = load_engine(BUNDLED_ENCODER)
+    floats = distribution(TorchEngine.load(BUNDLED_ENCODER, None, "cpu", 1), codes, bounds)
     assert np.abs(distribution(tuned, codes, bounds) - floats).max() < 0.06
     assert tuned.labels[floats[TEXT.index("之") + 1].argmax()] == "_，"
 
@@ -200,7 +205,7 @@ def test_bert_gets_its_special_tokens_and_padding_changes_nothing(tmp_path):
 
 
 def test_the_vocabulary_folds_variants_and_takes_any_code_point():
-    vocabulary = Vocabulary.load(BUNDLED)
+    vocabulary = Vocabulary.load(BUNDLED_ENCODER)
     variant, usual, edge, *unknown = vocabulary.encode(codes_of("髙高\n\ud800\0\U0010ffff")).tolist()
     assert variant == usual != vocabulary.unk_id
     assert (edge, unknown, vocabulary.prefix) == (vocabulary.sep_id, [vocabulary.unk_id] * 3, ())
@@ -223,6 +228,23 @@ def test_a_broken_adapter_is_named(small, tmp_path, name, content):
     (adapter / name).write_text(content)
     with pytest.raises(SpeadoError, match="broken"):
         load_engine(small[0], adapter)
+
+
+def test_a_mistyped_folder_is_not_sought_on_the_hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "models").mkdir()
+    for folder in ("my-encodr", "./bert-base", "models/bert", "a/b/c", "古籍/模型", str(tmp_path / "gone")):
+        with pytest.raises(SpeadoError, match="it is no folder"):
+            load_engine(folder)
+    for name in ("bert-base-chinese", "google-bert/bert-base-chinese", "Qwen/Qwen1.5-7B"):
+        assert source_of(name) == name
+
+
+@pytest.mark.parametrize("config", ["{}", '{"id2label": {"0": "S-n"}}', "{"])
+def test_an_encoder_without_a_head_for_marks_is_no_model(tmp_path, config):
+    (tmp_path / "config.json").write_text(config)
+    with pytest.raises(SpeadoError, match=r"no head for marks|cannot be read"):
+        Model.open(tmp_path)
 
 
 def test_an_adapter_of_a_deeper_base_is_refused(small, tmp_path):

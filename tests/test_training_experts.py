@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,9 +17,10 @@ from speado.references.chapters import Chapter
 from speado.text.chunking import Chunking
 from speado.training.backbone import train_backbone
 from speado.training.blueprint import Blueprint
+from speado.training.destination import Destination
 from speado.training.examples import examples_of
 from speado.training.experts import Plan, train_experts
-from speado.training.local import train_here
+from speado.training.local import run_name, train_here
 from speado.training.tagging import TaggingTask
 from speado.training.task import Config
 from speado.training.views import whole_view
@@ -41,8 +43,13 @@ def validated(folder, name):
 def test_a_trained_expert_punctuates_new_text(tmp_path, make_base):
     plan = Plan(make_base(tmp_path / "base"), ("plain",), steps=50, batch_size=16, learning_rate=0.02)
     train_experts(book(), tmp_path / "model", plan)
-    assert speado.Punctuator(tmp_path / "model")(map(bare, UNSEEN)) == UNSEEN
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "model"]
+    shutil.rmtree(tmp_path / "base")
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    assert speado.Punctuator(moved)(map(bare, UNSEEN)) == UNSEEN
+    shutil.rmtree(moved / "base")
+    with pytest.raises(SpeadoError, match="that folder is gone"):
+        Model.open(moved)
 
 
 @pytest.mark.parametrize("make_base", [tiny_native, tiny_bert])
@@ -80,10 +87,30 @@ def test_a_model_goes_on_from_another_and_finished_experts_outlive_a_crash(tmp_p
     assert trained == ["plain", "reference", "reference", "weighted"]
 
     train_experts(book(), tmp_path / "second", Plan(str(tmp_path / "first"), steps=1))
-    assert Model.open(tmp_path / "second").manifest == Model.open(tmp_path / "first").manifest
+    assert (tmp_path / "second/speado.json").read_text() == (tmp_path / "first/speado.json").read_text()
     for expert in EXPERTS:
         before, after = (validated(tmp_path / name / expert, "loss") for name in ("first", "second"))
         assert after[0] == pytest.approx(before[-1], rel=0.01)
+
+
+def test_a_checkpoint_serves_a_base_that_has_moved_and_not_one_that_has_changed(tmp_path):
+    def name(base):
+        return run_name(TaggingTask(str(base), "plain", None, rows), Config(1), rows)
+
+    rows = examples_of(book(3), Chunking())
+    first = name(tiny_native(tmp_path / "base"))
+    assert name((tmp_path / "base").rename(tmp_path / "moved")) == first
+    assert name(tiny_native(tmp_path / "base")) != first
+
+
+def test_an_output_that_could_not_be_kept_is_refused_before_training(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    causes = {"file/model": "write to", "link": "a link", "runtime_resources/working_dir_files/a/model": "Ray deletes"}
+    for output, cause in causes.items():
+        with pytest.raises(SpeadoError, match=cause):
+            Destination.new(str(tmp_path / output))
 
 
 def test_a_causal_base_gets_generative_experts(tmp_path):
@@ -98,7 +125,7 @@ def test_a_causal_base_gets_generative_experts(tmp_path):
 def test_what_cannot_be_trained_is_refused(tmp_path):
     with pytest.raises(SpeadoError, match="no punctuated paragraph"):
         train_experts([Chapter("raw", bare("".join(UNSEEN)))], tmp_path / "model", Plan())
-    with pytest.raises(SpeadoError, match="neither a model's folder"):
+    with pytest.raises(SpeadoError, match="it is no folder"):
         train_experts(book(), tmp_path / "model", Plan(str(tmp_path / "no/such/base")))
     with pytest.raises(UsageError, match="choose from plain"):
         Plan(experts=("plain", "wise"))

@@ -18,12 +18,6 @@ from speado.pipeline.locations import Location
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def workers_keep_their_priority(monkeypatch):
-    """Ray lowers it, which on a busy machine starves them."""
-    monkeypatch.setenv("RAY_worker_niceness", "0")
-
-
 def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text(book()[0].text, "utf-8")
@@ -61,7 +55,7 @@ def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
     logged = [entry["step"] for entry in history if "loss" in entry]
     assert logged == sorted({1, *logged, steps})
     assert speado.Punctuator(model)(map(bare, sentences(5, seed=1))) == sentences(5, seed=1)
-    assert not list(tmp_path.glob("*.checkpoints"))
+    assert not list(tmp_path.glob("*checkpoints"))
     assert cli(*arguments).returncode == 2
 
 

@@ -61,8 +61,10 @@ def test_a_teacher_of_folds_and_its_student_learn_the_data(bert, tmp_path):
     lesson = Lesson(teacher, Passages.of(gold.passages.texts() * 4))
     recipe = Recipe(bert, Methods(rank=8, focal=1, replace=0.1, masking=0), held_out=0, **QUICK | {"steps": 80})
     train_words(words(LINES[:1]), tmp_path / "student", recipe, lesson=lesson)
-    assert tagged(tmp_path / "student", "鄭伯如晉，晉侯享之。") == LINES[1]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["student", "teacher"]
+    moved = (tmp_path / "student").rename(tmp_path / "moved")
+    assert WordModel.open(moved).base_and_adapter("tagger-1")[0] == str(moved / "base")
+    assert tagged(moved, "鄭伯如晉，晉侯享之。") == LINES[1]
 
 
 def test_an_interrupted_ensemble_keeps_its_finished_taggers(bert, tmp_path):

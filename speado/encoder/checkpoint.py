@@ -5,6 +5,7 @@ bf16, which lets the package carry its encoder.
 """
 
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,16 +17,24 @@ from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save_file
 
 from speado.errors import SpeadoError
+from speado.model import locate
 
-BUNDLED = "speado:encoder"
 PACKED = "packed.safetensors"
 FORMAT_VERSION = 1
 GROUP = 64
 
 
-def locate(base: str) -> Path:
-    """The folder of a base. For a Hugging Face name, it does not exist."""
-    return Path(__file__).parents[1] / "default_model" / "encoder" if base == BUNDLED else Path(base)
+def source_of(base: str) -> str:
+    """What transformers is to load. It would ask the Hub about any folder that is not there, so that stops here."""
+    if locate(base).is_dir():
+        return str(locate(base))
+    from transformers import CONFIG_MAPPING
+
+    # The few names without an owner begin with their architecture, as bert-base-chinese does.
+    has_owner = re.fullmatch(r"\w[\w.-]*/[\w.-]+", base, re.ASCII) and not Path(base).parent.exists()
+    if not has_owner and ("/" in base or not base.startswith(tuple(f"{kind}-" for kind in CONFIG_MAPPING))):
+        raise SpeadoError(f"The base {base} cannot be loaded: it is no folder, and no Hugging Face OWNER/NAME")
+    return base
 
 
 def read_json(path: Path) -> Any:

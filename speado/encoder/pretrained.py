@@ -1,6 +1,7 @@
 """A base as a transformers model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from speado.encoder.checkpoint import BUNDLED, PACKED, locate, read_weights
+from speado.encoder.checkpoint import PACKED, read_weights, source_of
 from speado.errors import SpeadoError
 
 
@@ -22,8 +23,7 @@ def load_base(base: str, labels: Sequence[str] | None = None, masked_lm: bool = 
     `labels` other than the base's own get a new, untrained classifier.
     """
     classes: Any = MODEL_FOR_MASKED_LM_MAPPING if masked_lm else MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING
-    folder = locate(base)
-    source = str(folder) if base == BUNDLED else base
+    folder = Path(source := source_of(base))
     # A checkpoint holds both heads, and transformers would report the unused one at length.
     logging.set_verbosity_error()
     logging.disable_progress_bar()

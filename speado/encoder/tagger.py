@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.encoder.checkpoint import Tensors, is_native, locate, read_json, read_weights
+from speado.encoder.checkpoint import Tensors, is_native, read_json, read_weights
 from speado.errors import SpeadoError
+from speado.model import locate
 
 HEAD = 64
 MAX_TOKENS = 512

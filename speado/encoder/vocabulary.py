@@ -1,12 +1,13 @@
 """Code points to token ids, one token a character, whatever the base's tokenizer would join or split."""
 
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from speado.encoder.checkpoint import is_native, locate, read_json
+from speado.encoder.checkpoint import is_native, read_json, source_of
 from speado.errors import SpeadoError
 
 _UNSEEN = -1
@@ -30,7 +31,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, base: str) -> Self:
-        folder = locate(base)
+        folder = Path(source_of(base))
         try:
             if is_native(base):
                 tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -14,12 +14,12 @@ import torch
 from torch.nn import functional
 from transformers import AutoTokenizer
 
-from speado.encoder.checkpoint import is_native, locate
+from speado.encoder.checkpoint import is_native
 from speado.encoder.pretrained import head_labels, load_base
 from speado.encoder.reading import EDGE
 from speado.encoder.vocabulary import Vocabulary
 from speado.errors import UsageError
-from speado.model import BUNDLED_ENCODER, MANIFEST, Model
+from speado.model import BUNDLED_ENCODER, MANIFEST, Model, locate
 from speado.references.chapters import Chapter
 from speado.text.marks import NO_LABEL
 from speado.training.bases import absolute, is_causal

@@ -1,12 +1,13 @@
 """What `--base` names."""
 
+import shutil
 from pathlib import Path
 
 from transformers import PretrainedConfig
 
-from speado.encoder.checkpoint import locate
+from speado.encoder.checkpoint import source_of
 from speado.errors import SpeadoError
-from speado.model import BUNDLED_ENCODER
+from speado.model import describes_causal
 
 
 def absolute(base: str) -> str:
@@ -14,12 +15,23 @@ def absolute(base: str) -> str:
     return str(Path(base).absolute()) if Path(base).is_dir() else base
 
 
+def copied(base: str, model: Path) -> str:
+    """Puts an encoder's folder into a model, which can then be moved and outlive it. Returns its name there."""
+    if not Path(base).is_dir():
+        return base
+    (model / "base").mkdir()
+    for path in Path(base).iterdir():
+        if path.is_file():
+            shutil.copyfile(path, model / "base" / path.name)
+    return "./base"
+
+
 def is_causal(base: str) -> bool:
     """Also refuses a base that is not there, before any worker starts."""
     try:
-        config, _ = PretrainedConfig.get_config_dict(locate(base) if base == BUNDLED_ENCODER else base)
+        config, _ = PretrainedConfig.get_config_dict(source_of(base))
     except (OSError, ValueError):
         config = {}
     if not config:
         raise SpeadoError(f"{base} is neither a model's folder nor a Hugging Face name that can be fetched: check it")
-    return any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.get("architectures") or ())
+    return describes_causal(config)

@@ -11,9 +11,10 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoConfig, ModernBertForMaskedLM
 
-from speado.encoder.checkpoint import BUNDLED, locate, read_json
+from speado.encoder.checkpoint import read_json
 from speado.encoder.tagger import HEAD
 from speado.errors import UsageError
+from speado.model import BUNDLED_ENCODER, locate
 from speado.references.chapters import Chapter, Paragraphs, in_parts
 from speado.text.arrays import decode
 from speado.text.characters import UNREADABLE
@@ -51,7 +52,7 @@ class Blueprint:
 
     def write(self, folder: Path) -> None:
         """Writes a base with random weights. Its tokenizer folds glyphs as the bundled one does."""
-        bundled = locate(BUNDLED)
+        bundled = locate(BUNDLED_ENCODER)
         tokens = [*SPECIAL_TOKENS, *MARKS, *self.characters]
         tokenizer = read_json(bundled / "tokenizer.json")
         tokenizer["model"]["vocab"] = {token: number for number, token in enumerate(tokens)}

@@ -2,13 +2,16 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from speado.errors import UsageError
 from speado.pipeline.locations import Location, is_remote, naming
+from speado.storage import atomic
 
-CHECKPOINTS = ".checkpoints"
+CHECKPOINTS = ".speado-checkpoints"  # deleted at the end, so not a name that a user would choose
 # What makes a folder a model or a base. Uploaded last, so that a part of one is never taken for the whole.
 MANIFESTS = ("speado.json", "words.json", "config.json")
 
@@ -25,6 +28,16 @@ def work_folder(output: Path) -> Path:
     return Path(f"{Location.of(output)}{CHECKPOINTS}")
 
 
+@contextmanager
+def assembled(output: Path, trained: Mapping[str, Path]) -> Iterator[Path]:
+    """Yields a draft of `output` that holds the finished runs under their names, and lacks only a manifest."""
+    with atomic(output) as draft:
+        for name, folder in trained.items():
+            shutil.copytree(folder, draft / name)
+        yield draft
+    shutil.rmtree(work_folder(output))
+
+
 @dataclass(frozen=True)
 class Destination:
     location: Location
@@ -34,8 +47,16 @@ class Destination:
     def new(cls, output: str) -> "Destination":
         location = Location.of(output)
         refuse_existing(location)
+        if "/runtime_resources/working_dir_files/" in location.url:
+            raise UsageError(f"Ray deletes {output} when the job ends: give -o an absolute path, or s3://")
         if not is_remote(output):
-            return cls(location, Path(location.url))
+            folder = Path(location.url)
+            if folder.is_symlink() or folder.is_mount():  # a finished model could not be renamed onto it
+                raise UsageError(f"{output} is a link or a mount point: name a new folder inside it")
+            with naming(output, "Choose a folder that you may write to"):
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder.parent).close()
+            return cls(location, folder)
         return cls(location, Path(tempfile.mkdtemp(prefix="speado-")) / "model")
 
     def publish(self) -> None:

@@ -1,7 +1,6 @@
 """Training a model: an adapter for each expert, of the family that the base calls for."""
 
 import math
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,11 +14,10 @@ from speado.experts.generative.base import open_base
 from speado.model import DEFAULT_MODEL, EXPERTS, MANIFEST, REFERENCE, Manifest, Model
 from speado.references.chapters import Chapter
 from speado.references.index import ReferenceIndex, open_index
-from speado.storage import atomic
 from speado.text.chunking import Chunking
-from speado.training.bases import absolute, is_causal
+from speado.training.bases import absolute, copied, is_causal
 from speado.training.curves import to_stderr
-from speado.training.destination import refuse_existing, work_folder
+from speado.training.destination import assembled, refuse_existing, work_folder
 from speado.training.examples import examples_of, hold_out
 from speado.training.generative import PAPER, GenerativeTask, manifest_for
 from speado.training.local import Runner, run_name, train_here
@@ -79,11 +77,9 @@ def train_experts(chapters: Iterable[Chapter], output: Path, plan: Plan, run: Ru
         if not trained[role].exists():
             to_stderr(f"Training {role}: {len(examples):,} chunks, and {len(validation):,} held out")
             run(task, config, examples, trained[role])
-    with atomic(output) as draft:
-        for role, folder in trained.items():
-            shutil.copytree(folder, draft / role)
-        manifest.write(draft)
-    shutil.rmtree(work_folder(output))
+    with assembled(output, trained) as draft:
+        base = copied(manifest.base, draft) if manifest.family == "tagging" else manifest.base  # an LLM is too large
+        replace(manifest, base=base).write(draft)
 
 
 def starting_point(plan: Plan) -> tuple[Model | None, Manifest]:

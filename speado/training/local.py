@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import count
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import torch
 
 from speado.errors import UsageError
+from speado.model import digest_of
 from speado.storage import atomic
 from speado.training.destination import refuse_existing, work_folder
 from speado.training.loop import Worker, train
@@ -33,8 +34,15 @@ def run_name(task: Task, config: Config, examples: pa.Table) -> str:
     """A checkpoint serves only the same task, settings and examples."""
     if not len(examples):
         raise UsageError("There is nothing to train on: give more text")
-    settings = task, replace(config, checkpoint_seconds=0), checksum(examples)
+    own = [_by_content(getattr(task, field.name)) for field in fields(task) if field.repr]  # type: ignore[arg-type]
+    settings = type(task).__name__, own, replace(config, checkpoint_seconds=0), checksum(examples)
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+
+
+def _by_content(setting: object) -> object:
+    """A base or an adapter may have been trained anew under the same path, or lie elsewhere in a later Ray job."""
+    is_folder = isinstance(setting, str | Path) and Path(setting).is_absolute()
+    return digest_of([Path(str(setting))]) if is_folder else setting
 
 
 def shuffled(examples: pa.Table, config: Config, steps_done: int) -> Iterator[pa.Table]:

@@ -9,9 +9,10 @@ from peft import PeftModel
 from safetensors.torch import load_file
 from torch import nn
 
-from speado.encoder.checkpoint import BUNDLED, locate, read_json
+from speado.encoder.checkpoint import read_json
 from speado.encoder.pretrained import head_labels, load_base
 from speado.encoder.vocabulary import Vocabulary
+from speado.model import BUNDLED_ENCODER, locate
 from speado.text.arrays import Labels
 from speado.text.marks import CLOSES_EARLY, OPENS, STOP
 from speado.training.adapters import save_adapter, save_halved, with_adapter
@@ -20,7 +21,7 @@ from speado.training.views import label_numbers
 
 
 def bundled_labels() -> list[str]:
-    names = read_json(locate(BUNDLED) / "config.json")["id2label"]
+    names = read_json(locate(BUNDLED_ENCODER) / "config.json")["id2label"]
     return [names[number] for number in sorted(names, key=int)]
 
 

@@ -43,7 +43,7 @@ class Config:
 
 class Task(ABC):
     """A model, its loss and its score. Make it a small dataclass: it is copied to each worker before `build`,
-    and a killed run resumes only for a task with the same `repr`."""
+    and a killed run resumes only for a task with the same fields, leaving out those with `repr=False`."""
 
     @abstractmethod
     def build(self) -> Any:

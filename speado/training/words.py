@@ -2,8 +2,8 @@
 
 import json
 import math
-import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from speado.errors import SpeadoError
-from speado.storage import atomic
 from speado.training.backbone import starting_encoder
+from speado.training.bases import copied
 from speado.training.curves import to_stderr
-from speado.training.destination import refuse_existing, work_folder
+from speado.training.destination import assembled, refuse_existing, work_folder
 from speado.training.local import Runner, run_name, train_here
 from speado.training.task import Config
 from speado.training.words_examples import gold_examples
@@ -37,7 +37,7 @@ def train_words(
     tags, mark_tag = _tags(gold, recipe, lesson.teacher.tags if lesson else ())
     base, splits = starting_encoder(recipe.base), list(_splits(gold, recipe))
     taught = lesson.examples() if lesson else None
-    trained = []
+    trained = {}
     for number, ((training, held_out), _) in enumerate(product(splits, range(recipe.ensemble))):
         examples = gold_examples(training, tags, recipe.methods.sections)
         if not len(examples):
@@ -46,17 +46,14 @@ def train_words(
             copies = round(len(taught) / len(examples) * recipe.gold_share / (1 - recipe.gold_share))
             examples = pa.concat_tables([taught, *[examples] * max(copies, 1)])
         task, config = WordsTask(base, tags, mark_tag, recipe.methods, held_out), _config(recipe, examples, number)
-        trained.append(work_folder(output) / run_name(task, config, examples))
-        if not trained[-1].exists():
+        folder = trained[f"tagger-{number + 1}"] = work_folder(output) / run_name(task, config, examples)
+        if not folder.exists():
             to_stderr(f"Tagger {number + 1} of {recipe.folds * recipe.ensemble}: {len(examples):,} examples")
-            run(task, config, examples, trained[-1])
+            run(task, config, examples, folder)
 
-    names = tuple(f"tagger-{number + 1}" for number in range(len(trained)))
-    with atomic(output) as draft:
-        for folder, name in zip(trained, names, strict=True):
-            shutil.copytree(folder, draft / name)
-        task.word_model(draft, names).write()
-    shutil.rmtree(work_folder(output))
+    with assembled(output, trained) as draft:
+        model = task.word_model(draft, tuple(trained))
+        replace(model, base=model.base and copied(model.base, draft)).write()
 
 
 def _tags(gold: Words, recipe: Recipe, taught_tags: tuple[str, ...]) -> tuple[tuple[str, ...], str]:

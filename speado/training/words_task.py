@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
-from speado.encoder.checkpoint import BUNDLED, locate
+from speado.encoder.checkpoint import source_of
 from speado.encoder.pretrained import load_base
 from speado.encoder.reading import tokens_of
 from speado.encoder.vocabulary import Vocabulary
@@ -131,5 +131,4 @@ class WordsTask(Task):
             save_adapter(model.encoder, self.base, label_names(self.tags), folder)
         else:
             model.encoder.save_pretrained(folder)
-            source = locate(self.base) if self.base == BUNDLED else self.base
-            AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+            AutoTokenizer.from_pretrained(source_of(self.base)).save_pretrained(folder)

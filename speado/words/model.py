@@ -1,12 +1,11 @@
 """A word model's folder: a manifest, and a folder for each tagger of its ensemble."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from speado.errors import SpeadoError
-from speado.model import BUNDLED_ENCODER, DEFAULT_MODEL
+from speado.model import BUNDLED_ENCODER, DEFAULT_MODEL, base_of, digest_of
 from speado.storage import check_format, write_atomically
 
 FORMAT = 1
@@ -49,13 +48,9 @@ class WordModel:
         write_atomically(self.folder / MANIFEST, f"{content}\n".encode())
 
     def base_and_adapter(self, member: str) -> tuple[str, Path | None]:
-        return (str(self.folder / member), None) if self.base is None else (self.base, self.folder / member)
+        folder = self.folder / member
+        return (str(folder), None) if self.base is None else (base_of(self.folder, self.base), folder)
 
     def fingerprint(self) -> str:
         """Changes with whatever decides the words, and not with where the folder lies."""
-        digest = hashlib.sha256((self.folder / MANIFEST).read_bytes())
-        for member in self.members:
-            for path in sorted((self.folder / member).glob("*.safetensors")):
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        return digest_of([self.folder, *(self.folder / member for member in self.members)])
