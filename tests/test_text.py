@@ -145,6 +145,10 @@ def test_styles(text, options, expected):
     assert punctuated(text, reading("王曰：“善哉，何如？”"), **options) == expected
 
 
+def test_added_quotes_follow_the_style_that_a_passage_has_most():
+    assert punctuated("“天”“地”「玄」曰黃", reading("天地玄曰：“黃。”")).endswith("曰：“黃。”")
+
+
 @pytest.mark.parametrize("existing", ["replace", "upgrade"])
 @pytest.mark.parametrize("whole", ["1.", "Legge said:", '"Analects", p. 12.', "……"])
 def test_new_marks_replace_none_of_foreign_matter_and_no_ellipsis(whole, existing):
@@ -162,6 +166,14 @@ def test_labels_are_read_and_written_alike(name):
     assert text.labels.tolist() == [parse_label(name)]
     assert label_name(parse_label(name)) == name
     assert decode(spell(text.codes, text.labels)[0]) == name.replace("_", "天")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_shown"),
+    [("天地玄黃宇宙。" * 9, True), ("《天地》。", True), ("天，" + HAN * 9, True), (f"《天》{HAN * 2}。" * 3, False)],
+)
+def test_experts_see_the_marks_unless_the_pauses_are_plainly_missing(text, is_shown):
+    assert Characters.of(Passages.of([text])).for_experts().labels.any() == is_shown
 
 
 def test_an_encoder_sees_edges_and_marks_but_no_spaces_or_selectors():

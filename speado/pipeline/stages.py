@@ -121,7 +121,7 @@ class Ask(Stage):
         asked = self._asked(batch)
         if len(asked.start):
             references = batch.references if self.spec.reads_references else None
-            batch.proposals[self.name] = self.expert.propose(batch.text, asked, references)
+            batch.proposals[self.name] = self.expert.propose(batch.text.for_experts(), asked, references)
         else:
             batch.proposals[self.name] = Proposal.of(asked, np.zeros((0, 1), np.int16), np.zeros((0, 1), np.float32))
 

@@ -18,8 +18,7 @@ from speado.pipeline.edits import CONTEXT, FORMAT, digest
 from speado.pipeline.galley import Galley
 from speado.pipeline.locations import naming
 from speado.storage import write_atomically
-from speado.text.arrays import Flags, Floats, Indices, bounds_of, decode, encode
-from speado.text.marks import CORNER_QUOTES
+from speado.text.arrays import Flags, Floats, Indices, decode
 
 MAX_CHARACTERS = 2_000_000
 SIGNATURE = b'<meta name="generator" content="Speado">'
@@ -98,11 +97,7 @@ class Sheet:
 
     def _has_corner_quotes(self, sources: Indices) -> Flags:
         """For each passage, the style of its own quotes, or else of its source's."""
-        punctuated = self.galley.passages.with_marks(self.galley.marks)
-        corner, curly = (
-            np.isin(punctuated.codes, encode("".join(quotes))) for quotes in (CORNER_QUOTES.values(), CORNER_QUOTES)
-        )
-        lead = np.diff(bounds_of(corner.astype(np.int8) - curly)[punctuated.bounds])
+        lead = self.galley.passages.with_marks(self.galley.marks).corner_lead()
         lead = np.where(lead, lead, np.bincount(sources, lead)[sources])
         return np.where(lead, lead > 0, self.corner_quotes)
 

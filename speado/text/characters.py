@@ -1,19 +1,21 @@
 """Passages as a model reads them: paragraphs of bare characters, with the marks that they came with set apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from speado.text import symbols
-from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, any_in, cut, runs_of
-from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, stop_number
+from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, any_in, bounds_of, cut, runs_of
+from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, STOP, stop_number
 from speado.text.passages import Kind, Passages
 from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPENER, FOREIGN, HAN, Classes
 
 # What becomes of the marks that a text already has. "upgrade" puts modern marks at its old-style pauses.
 Existing = Literal["keep", "replace", "upgrade"]
 UNREADABLE = ord("□")
+# A paragraph with no comma lacks its pauses if it is longer than this many characters for each stop, and for two more.
+LONG_CLAUSE = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,21 @@ class Characters:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def stop_counts(self) -> Indices:
+        """For each paragraph."""
+        return np.diff(bounds_of(self.labels & STOP > 0)[self.bounds])
+
+    def for_experts(self) -> "Characters":
+        """Less the marks of paragraphs that have only full stops, quotes or titles.
+
+        A model takes such marks for a finished edition, and finds fewer pauses than it does in bare text.
+        """
+        if not self.labels.any():
+            return self
+        lengths, has_comma = np.diff(self.bounds), any_in(self.labels & STOP == stop_number("，"), self.bounds)
+        is_shown = has_comma | (lengths <= LONG_CLAUSE * (self.stop_counts() + 2))
+        return replace(self, labels=self.labels * np.repeat(is_shown, lengths))
 
     @classmethod
     def of(cls, passages: Passages, existing: Existing = "keep") -> "Characters":

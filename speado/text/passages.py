@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speado.text.arrays import Codes, Flags, Floats, Indices, bounds_of, decode, encode
-from speado.text.marks import OPENERS
+from speado.text.marks import CORNER_QUOTES, OPENERS
 
 
 class Kind(IntEnum):
@@ -44,6 +44,14 @@ class Passages:
     def texts(self) -> list[str]:
         text = decode(self.codes)
         return [text[start:end] for start, end in pairwise(self.bounds.tolist())]
+
+    def corner_lead(self) -> Indices:
+        """How many more corner quotes than curly ones each passage has."""
+        corner, curly = (
+            np.searchsorted(np.flatnonzero(np.isin(self.codes, encode("".join(quotes)))), self.bounds)
+            for quotes in (CORNER_QUOTES.values(), CORNER_QUOTES)
+        )
+        return np.diff(corner - curly)
 
     def with_marks(self, marks: "Marks") -> "Passages":
         growth = np.searchsorted(marks.anchors, self.bounds) - np.searchsorted(marks.removed, self.bounds)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from speado.text.arrays import Codes, Flags, Indices, Labels, any_in, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, Labels, encode, owners
 from speado.text.characters import Characters
 from speado.text.marks import (
     CLOSES_EARLY,
@@ -17,7 +17,7 @@ from speado.text.marks import (
     STOPS,
     spell,
 )
-from speado.text.passages import Passages
+from speado.text.passages import Marks, Passages
 from speado.text.room import Room
 
 MarkSet = Literal["all", "pauses", "judou"]
@@ -69,11 +69,8 @@ def write(placed: Placed, passages: Passages, removed: Indices, marks: MarkSet, 
     if marks == "judou":
         return encode(JUDOU)[placed.numbers]
 
-    is_corner = any_in(np.isin(passages.codes, encode("「」『』")), passages.bounds)
-    if passages.corner_quotes or quotes == "corner":
-        is_curly = np.isin(passages.codes, encode("“”‘’"))
-        is_curly[removed] = False
-        is_corner |= ~any_in(is_curly, passages.bounds)
+    lead = (passages.with_marks(Marks(removed=removed)) if quotes == "corner" else passages).corner_lead()
+    is_corner = np.where(lead, lead > 0, passages.corner_quotes or quotes == "corner")
     if not is_corner.any():
         return encode(MARKS)[placed.numbers]
     is_corner = is_corner[np.searchsorted(passages.bounds, placed.anchors, "right") - 1]
