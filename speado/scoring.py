@@ -43,18 +43,30 @@ def without_marks(text: str) -> str:
 
 
 def score(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Score]:
-    """Scores for `seg`, `punc` and each mark. 「」 and 『』 count as “” and ‘’."""
-    if len(gold) != len(predicted):
-        raise SpeadoError(f"The gold has {len(gold)} passages and the prediction {len(predicted)}: they must pair up")
-    for number, (expected, found) in enumerate(zip(gold, predicted, strict=True), 1):
-        if without_marks(expected) != without_marks(found):
-            raise SpeadoError(f"Passage {number} differs from the gold in its characters, not only in its marks")
+    """Scores for `seg`, `punc` and each mark. 「」 and 『』 count as “” and ‘’.
+
+    The two must have the same characters, but may differ in white space and in where their passages end.
+    """
+    if list(map(without_marks, gold)) != list(map(without_marks, predicted)):
+        gold, predicted = (["".join("".join(texts).split())] for texts in (gold, predicted))
+        _check_characters(without_marks(gold[0]), without_marks(predicted[0]))
 
     pairs = list(zip(_gaps_by_mark(gold), _gaps_by_mark(predicted), strict=True))
     by_mark = [_compare(*pair) for pair in pairs]
     seg = _compare(*(np.unique(np.concatenate(side)) for side in zip(*pairs[: len(STOPS)], strict=True)))
     punc = Score(*(sum(getattr(each, count) for each in by_mark) for count in ("right", "predicted", "gold")))
     return {"seg": seg, "punc": punc, **dict(zip(MARKS, by_mark, strict=True))}
+
+
+def _check_characters(gold: str, predicted: str) -> None:
+    if gold != predicted:
+        shared = min(len(gold), len(predicted))
+        at = int(np.append(encode(gold[:shared]) != encode(predicted[:shared]), True).argmax())
+        expected, found = (text[max(at - 8, 0) : at + 8] for text in (gold, predicted))
+        raise SpeadoError(
+            f"The texts differ in more than their marks, at character {at + 1:,}: "
+            f"the gold has {expected!r} and the prediction {found!r}"
+        )
 
 
 def _gaps_by_mark(texts: Sequence[str]) -> list[Indices]:

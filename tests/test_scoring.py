@@ -18,9 +18,13 @@ def test_the_end_of_one_passage_is_not_the_start_of_the_next():
     assert score(["甲。", "乙"], ["甲", "。乙"])["seg"].right == 0
 
 
-@pytest.mark.parametrize(("predicted", "cause"), [(["甲。"], "2 passages"), (["甲。", "丙。"], "Passage 2")])
-def test_texts_that_do_not_pair_up_are_refused(predicted, cause):
-    with pytest.raises(SpeadoError, match=cause):
+def test_line_breaks_and_indents_may_differ():
+    assert score(["甲，乙丙。", "“丁。”"], ["　甲乙", "丙。“丁", "。”"])["punc"] == Score(right=4, predicted=4, gold=5)
+
+
+@pytest.mark.parametrize(("predicted", "found"), [(["甲。"], "甲"), (["甲。", "丙。"], "甲丙")])
+def test_texts_with_other_characters_are_refused(predicted, found):
+    with pytest.raises(SpeadoError, match=f"character 2: the gold has '甲乙' and the prediction '{found}'"):
         score(["甲。", "乙。"], predicted)
 
 

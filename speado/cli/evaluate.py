@@ -10,6 +10,7 @@ from speado.errors import SpeadoError, UsageError
 
 if TYPE_CHECKING:
     from speado.scoring import Score
+    from speado.text.passages import Passages
 
 
 def evaluate(
@@ -30,12 +31,14 @@ def evaluate(
     from speado.formats.document import ReadOptions
     from speado.formats.inputs import read_file
     from speado.scoring import score, without_marks
+    from speado.text.passages import Passages
     from speado.words.tagged import is_tagged
 
     if predicted is not None and (model or experts or references):
         raise UsageError("Give PREDICTED, or --model, --experts and --references to make a prediction, not both")
     reading = ReadOptions(encoding, lines, column)
-    expected = read_file(gold, reading).passages.texts()
+    passages = read_file(gold, reading).passages
+    expected = passages.texts()
     if is_tagged("\n".join(expected[:100])):
         if experts or references:
             raise UsageError(f"{gold} is word/tag text, which is scored without --experts and --references")
@@ -45,12 +48,23 @@ def evaluate(
     if bare == expected:
         raise SpeadoError(f"{gold}: it has no marks to score against. The punctuated file comes first")
     if predicted is None:
-        from speado.api import Punctuator
+        from speado.pipeline.local import LocalRunner
+        from speado.pipeline.settings import Settings
 
-        found = Punctuator(model, references, experts=options.expert_names(experts)).punctuate(bare)
+        runner = LocalRunner(Settings(model, options.expert_names(experts), references))
+        found = Passages.of(bare, passages.kinds.tolist())
+        found = found.with_marks(runner.marks(found))
     else:
-        found = read_file(predicted, reading).passages.texts()
-    _print(score(expected, found), as_json)
+        found = read_file(predicted, reading).passages
+    _print(score(_notes_last(passages), _notes_last(found)), as_json)
+
+
+def _notes_last(passages: "Passages") -> list[str]:
+    """Notes follow their paragraph, and marks can change where a reader takes that to end."""
+    from speado.text.passages import Kind
+
+    texts = passages.texts()
+    return [texts[number] for number in (passages.kinds == Kind.NOTE).argsort(kind="stable")]
 
 
 def _score_words(gold: str, predicted: str | None, model: str | None) -> "dict[str, Score]":
