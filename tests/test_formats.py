@@ -54,6 +54,10 @@ def test_the_content_tells_the_format(source, format):
     assert read(source, "-").format == format
 
 
+def test_a_column_that_is_not_found_is_reported():
+    assert "no header with a column 'txet'" in read("id\ttext\n1\t學而", column="txet").notes[0]
+
+
 def test_a_passage_a_line():
     document = read("\ufeff學而\r\n\r\n　　時習\u2028之\r　\n不亦")
     assert texts(document) == ["學而", "　　時習\u2028之", "不亦"]
@@ -91,6 +95,15 @@ def test_verses_rows_and_sentences_stay_apart(lines):
     assert texts(read("\n".join(lines))) == lines
 
 
+def test_stops_tell_wrapped_text_from_verse_and_doubt_is_reported():
+    record = "貞觀三年，西行至高昌，國王麴文泰留住月餘。復西，度雪山，歷十六國，凡十七年，得經六百五十七部。" * 2
+    assert texts(read(wrap([record], 20))) == [record]
+    verses = [*(f"{poem[:5]}，{poem[5:10]}。{poem[10:15]}，{poem[15:17]}" for poem in QUATRAINS), "右四首"]
+    document = read("\n".join(verses))
+    assert texts(document) == verses
+    assert "pass --lines wrapped if it is wrapped at 20" in document.notes[0]
+
+
 def test_the_user_overrides_the_lines():
     assert len(read(wrap(PROSE * 2, 22), lines="passages").passages) == wrap(PROSE * 2, 22).count("\n")
     assert texts(read("初鄭武公娶于申\n曰武姜生莊\n公及共叔段\n\n十年春", lines="wrapped")) == [PROSE[0][:17], "十年春"]
@@ -104,6 +117,11 @@ def test_encodings(encoding, lines):
     assert texts(document) == lines
     assert document.render(Marks()) == text.encode(encoding if encoding.startswith("utf-8") else "utf-8")
     assert bool(document.notes) != encoding.startswith("utf-8")
+
+
+def test_a_few_characters_that_either_encoding_could_hold_are_refused():
+    with pytest.raises(SpeadoError, match="pass --encoding gb18030 or"):
+        read("论语".encode("gb18030"))
 
 
 def test_the_user_overrides_the_encoding():
@@ -180,16 +198,18 @@ def test_listing(tmp_path):
         (tmp_path / name).touch()
 
     def names(*paths):
-        return [found.name for found in list_inputs(tmp_path / path for path in paths)]
+        return [file.relative_to(tmp_path).as_posix() for file in list_inputs(tmp_path / path for path in paths)]
 
-    assert names("a", "a/1.txt", "a/README.md") == ["1.txt", "b/2.JSONL.gz", "README.md"]
-    assert names("a", "c") == ["a/1.txt", "a/b/2.JSONL.gz", "c/1.txt"]
+    assert names("a", "a/1.txt", "a/README.md") == ["a/1.txt", "a/b/2.JSONL.gz", "a/README.md"]
+    (tmp_path / "c/linked").symlink_to(tmp_path / "a/b")
+    (tmp_path / "c/loop").symlink_to(tmp_path / "c")
+    assert names("c") == ["c/1.txt", "c/linked/2.JSONL.gz"]
     with pytest.raises(SpeadoError, match=r"gone\.txt: No such file"):
         read_file(tmp_path / "gone.txt")
 
 
 def test_every_sample_comes_back(shared):
-    for path, _ in list_inputs([shared / "samples"]):
+    for path in list_inputs([shared / "samples"]):
         source = path.read_bytes().decode("gb18030" if "gb18030" in path.name else "utf-8")
         assert bracketed(read_file(path), "「", "\x01").replace("「", "").replace("\x01", "") == source.replace(
             "「", ""

@@ -115,7 +115,7 @@ def _gold(inputs: list[str], skip_malformed: bool) -> "Words":
 
     reports: list[str] = []
     files = list_inputs(map(local_copy, inputs))
-    lines = [line for file in files for line in read_tagged(file.path, reports.append).lines()]
+    lines = [line for file in files for line in read_tagged(file, reports.append).lines()]
     for report in reports[: None if skip_malformed else 20]:
         print(report, file=sys.stderr)
     if reports and not skip_malformed:

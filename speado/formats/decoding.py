@@ -27,6 +27,7 @@ NOT_TEXT = {
     b"\xff\xd8\xff": "an image",
 }
 SAMPLE = 1 << 16
+TELLING_CHARACTERS = 7  # with fewer, GB18030 is often taken for Big5
 CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 UTF8_PHRASE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){5}")
 HAN_PAIR = re.compile("[一-鿿]{2}")  # accented Latin letters decode as lone characters
@@ -108,7 +109,9 @@ def _encoding_of(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
     # Rare characters look like noise to it, so it only ranks the encodings that decode the whole file.
-    best = from_bytes(content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False).best()
-    if best is None or not HAN_PAIR.search(str(best)):
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False)
+    if (best := readings.best()) is None or not HAN_PAIR.search(str(best)):
         raise SpeadoError("it is not valid UTF-8, UTF-16, GB18030 or Big5: mend it, or pass --encoding")
+    if len(readings) > 1 and is_han(encode(str(best))).sum() < TELLING_CHARACTERS:
+        raise SpeadoError("it has too little Chinese to tell its encoding: pass --encoding gb18030 or --encoding big5")
     return best.encoding

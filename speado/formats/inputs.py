@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from speado.errors import SpeadoError
 from speado.formats.document import Document, ReadOptions
@@ -14,30 +13,34 @@ from speado.formats.reading import SUFFIXES, read_document, suffix_of
 STDIN = "-"
 
 
-class Input(NamedTuple):
-    path: Path
-    name: str  # relative, and unique among the inputs
-
-
 def is_readable(relative_name: str) -> bool:
     """Whether a file that is found under a folder is an input."""
     is_hidden = any(part.startswith((".", "__MACOSX")) for part in PurePosixPath(relative_name).parts)
     return suffix_of(relative_name) in SUFFIXES and not is_hidden
 
 
-def list_inputs(paths: Iterable[str | Path]) -> list[Input]:
-    """Each file once, named from the folder that was given. A missing file is listed, and fails when it is read."""
-    names: dict[Path, str] = {}
-    for given in (Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links keep their own names)
-        if given.is_dir():
-            found = {path: path.relative_to(given).as_posix() for path in sorted(given.rglob("*"))}
-            names |= {path: name for path, name in found.items() if is_readable(name) and not path.is_dir()}
-        else:
-            names.setdefault(given, given.name)
-    if len(set(names.values())) < len(names):
-        root = os.path.commonpath(list(names))
-        names = {path: path.relative_to(root).as_posix() for path in names}
-    return [Input(path, name) for path, name in names.items()]
+def files_under(folder: str | Path) -> list[str]:
+    """By their relative names. Links are followed, to each folder once, and one that cannot be listed is an error."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    names, seen = [], {os.path.realpath(folder)}
+    for parent, children, files in os.walk(folder, onerror=refuse, followlinks=True):
+        within = Path(parent).relative_to(folder)
+        names += [(within / name).as_posix() for name in files]
+        real = {os.path.realpath(Path(parent, child)): child for child in sorted(children, reverse=True)}
+        children[:] = sorted(child for path, child in real.items() if path not in seen)
+        seen.update(real)
+    return sorted(names)
+
+
+def list_inputs(paths: Iterable[str | Path]) -> list[Path]:
+    """Each file once. A missing file is listed, and fails when it is read."""
+    files = []
+    for given in (Path(path).absolute() for path in paths):
+        files += [given / name for name in files_under(given) if is_readable(name)] if given.is_dir() else [given]
+    return list(dict.fromkeys(files))
 
 
 def read_file(path: str | Path, options: ReadOptions | None = None) -> Document:

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from speado.formats.document import Document, Lines, Source
-from speado.formats.lines import SPACES, any_of, count_in, is_prose, lines_of, trim, usual_length
+from speado.formats.lines import SPACES, any_of, count_in, covered, is_prose, lines_of, trim, usual_length
 from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
+from speado.text.marks import STOPS
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
 
@@ -18,7 +19,8 @@ LINE_END_MARKS = "，。、；：？！”’」』,.;:?!"
 
 def read_plain(text: str, lines: Lines | None) -> Document:
     layout = _Layout.of(encode(text))
-    is_wrapped = lines == "wrapped" or (lines is None and layout.looks_wrapped())
+    signs = layout.signs_of_wrapping() if lines is None else 0
+    is_wrapped = lines == "wrapped" or signs >= 2
     spans, has_text = layout.lines, layout.body.lengths > 0
     runs_on = layout.runs_on() if is_wrapped else np.zeros(len(has_text), bool)
     continues = np.append(False, runs_on[:-1])
@@ -29,10 +31,13 @@ def read_plain(text: str, lines: Lines | None) -> Document:
     positions = spans.indices()
     passages = Passages(layout.codes[positions], bounds, np.zeros(len(bounds) - 1, np.int8))
     document = Source(layout.codes, Spans(positions, positions + 1)).document("plain", passages)
-    if is_wrapped and lines is None:
+    if not signs:
+        return document
+    if is_wrapped:
         note = f"read as wrapped at {layout.width} characters; pass --lines passages if each line stands alone"
-        return replace(document, notes=[note])
-    return document
+    else:
+        note = f"read as a passage a line; pass --lines wrapped if it is wrapped at {layout.width} characters"
+    return replace(document, notes=[note])
 
 
 @dataclass
@@ -73,25 +78,28 @@ class _Layout:
         just_short = np.count_nonzero(~self.is_full & (self.lengths == self.width - 1))
         return self.width >= MIN_WIDTH and full >= max(MIN_FULL_LINES, 0.1 * lines, 10 * longer, 3 * just_short)
 
-    def looks_wrapped(self) -> bool:
-        """Whether the margin is that of wrapped prose, and not of rows, sentences or verses of one length."""
+    def signs_of_wrapping(self) -> int:
+        """How much says that the margin is that of wrapped prose, and not of rows, sentences or verses."""
         if not self.has_margin():
-            return False
+            return 0
         full = Spans(self.body.start[self.is_full], self.body.end[self.is_full])
         has_cells = count_in(any_of(self.codes, SPACES + "|"), full) > 0
         ends_at_mark = any_of(self.codes[full.end - 1], LINE_END_MARKS)
         is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)
         if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7 or not is_remainder.any():
-            return False
+            return 0
         remainders = self.lengths[is_remainder]
+        stops = np.flatnonzero(any_of(self.codes, STOPS) & covered(full, len(self.codes)))
+        stop_columns = np.unique(stops - full.start[np.searchsorted(full.end, stops, "right")])
         signs = (
             is_prose(self.codes, Spans.between(np.array([0, len(self.codes)])))[0],
             (usual_length(full.lengths) % METRES).all(),
+            len(stop_columns) > self.width / 4 + 1,  # a verse has its stops in a few columns
             # Titles between poems look like remainders, but they are short, and a poem comes last.
             is_remainder[np.flatnonzero(self.is_full)[-1] :].any(),
             len(np.unique(remainders[remainders > self.width / 2])) >= 5 and np.median(remainders) > self.width / 3,
         )
-        return sum(map(bool, signs)) >= 2
+        return sum(map(bool, signs))
 
     def runs_on(self) -> Flags:
         """For each line, whether its paragraph goes on in the next."""

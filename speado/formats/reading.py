@@ -4,14 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-import numpy as np
-
 from speado.errors import SpeadoError
 from speado.formats import kanripo
 from speado.formats.decoding import COMPRESSIONS, SAMPLE, compression_of, decode_text
 from speado.formats.document import Document, Format, ReadOptions
 from speado.formats.limits import HEADER_WITHIN, check_lines, check_size
-from speado.formats.lines import any_of
 from speado.formats.plain import read_plain
 from speado.text.symbols import is_han
 
@@ -43,9 +40,9 @@ def read_document(name: str, content: bytes, options: ReadOptions | None = None)
     codes, notes = document.passages.codes, list(document.notes)
     if not is_han(codes).any():
         notes.append("it has no Chinese text, so it is left as it is")
-    quotes = codes[any_of(codes, "「『“‘")]
-    corner_quotes = 2 * np.count_nonzero(any_of(quotes, "「『")) > len(quotes)
-    passages = replace(document.passages, corner_quotes=bool(corner_quotes))
+    if options and options.column and document.format == "plain":
+        notes.append(f"it has no header with a column {options.column!r}, so it is read as plain text")
+    passages = replace(document.passages, corner_quotes=bool(document.passages.corner_lead().sum() > 0))
     return replace(document, passages=passages, notes=[f"{name}: {note}" for note in notes])
 
 

@@ -13,6 +13,7 @@ from typing import IO
 from pyarrow import fs
 
 from speado.errors import SpeadoError, UsageError
+from speado.formats.inputs import files_under
 from speado.storage import atomic, write_atomically
 
 SCHEMES = ("s3://", "gs://")
@@ -61,18 +62,7 @@ class Location:
 
     def walk(self) -> list[str]:
         """The files under this folder, by their relative names. A folder that cannot be listed is an error."""
-
-        def refuse(error: OSError) -> None:
-            raise error
-
-        names, start = [], len(self.url.rstrip("/")) + 1
-        seen = {self._resolved()}  # links are followed, to each folder once
-        for folder, children, files in os.walk(self.url, onerror=refuse, followlinks=True) if self.is_folder() else ():
-            names += [f"{folder.rstrip('/')}/{name}"[start:] for name in files]
-            real = {os.path.realpath(f"{folder}/{child}"): child for child in sorted(children, reverse=True)}
-            children[:] = sorted(child for path, child in real.items() if path not in seen)
-            seen.update(real)
-        return sorted(names)
+        return files_under(self.url) if self.is_folder() else []
 
     def open(self) -> IO[bytes]:
         return Path(self.url).open("rb")
