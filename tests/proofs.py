@@ -36,7 +36,7 @@ class Job:
     def __init__(self, root, files=None, **settings):
         """By default its inputs are the examples, an awkward text and a table."""
         (root / "model").mkdir()
-        (root / "model/config.json").write_text("{}")  # no weights to read for its fingerprint
+        (root / "model/config.json").write_text('{"id2label": {"0": "_。"}}', "utf-8")  # no weights to fingerprint
         self.inputs, self.output, self.settings = root / "in", root / "out", Settings(str(root / "model"), **settings)
         if files is None:
             files = {name: (EXAMPLES / name).read_text("utf-8") for name in ("kanripo.txt", "tei.xml", "zuozhuan.txt")}

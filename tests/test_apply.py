@@ -16,6 +16,9 @@ from speado.pipeline.output import OutputFolder
 from speado.pipeline.results import passages_and_marks, table_of
 from speado.pipeline.words_stage import word_columns
 from speado.references.chapters import read_chapters
+from speado.references.index import ReferenceIndex
+from speado.text.characters import Characters
+from speado.text.passages import Passages
 
 
 @pytest.fixture
@@ -210,6 +213,18 @@ def test_index_and_training_read_the_corrected_text_once(job):
     apply(job, job.edit("zuozhuan.txt", "一鼓作", "！"))
     text = "\n".join(chapter.text for chapter in read_chapters([job.output]))
     assert text.count("作！氣") == 1 and text.count("鼓") == 1
+
+
+def test_a_correction_that_is_indexed_outranks_the_versions_before_it(job):
+    index = ReferenceIndex()
+    for time, marks in enumerate(["！", "", "？"], 1):
+        index.add(read_chapters([job.output]))
+        apply(job, job.edit("zuozhuan.txt", "一鼓作", marks, time))
+        *others, row = job.rows("zuozhuan.txt")
+        assert [row["edited"], *(other["edited"] for other in others)] == [time, None, None]
+        index.add(read_chapters([job.output]))
+        [wording] = index.look_up(Characters.of(Passages.of([row["text"]]))).texts
+        assert wording == row["punctuated"]
 
 
 @settings(max_examples=40)

@@ -1,6 +1,7 @@
 import gzip
 import random
 from functools import reduce
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
@@ -121,6 +122,14 @@ def test_the_edition_with_quotes_is_preferred():
     unquoted = Chapter("plain", ANALECTS.replace("“", "").replace("”", ""), has_quotes=False)
     for name in "abcdef":
         assert index_of(unquoted, Chapter(name, ANALECTS)).look_up(parse(bare(ANALECTS))).books == [name]
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_the_latest_correction_of_a_paragraph_is_used_whatever_the_order_of_adding(order):
+    first = prose(1, 100)  # each version is cut into other chunks
+    texts = [first, first.replace("。", "，", 7), first.replace("，", "。", 9)]
+    index = index_of(*(Chapter("book", texts[version], edited=version) for version in order))
+    assert index.look_up(parse(bare(first))).labels.tolist() == parse(texts[2]).labels.tolist()
 
 
 def test_unpunctuated_text_is_no_reference():

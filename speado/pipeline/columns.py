@@ -17,6 +17,7 @@ ROW = pa.schema(
         ("offset", pa.int64()),
         *SCHEMA,
         ("error", pa.string()),
+        ("edited", pa.int64()),
     ]
 )
 OURS = frozenset([*ROW.names, "words"])

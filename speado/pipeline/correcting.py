@@ -76,7 +76,7 @@ def reapply(folder: OutputFolder) -> list[str]:
         for name, rows in group.items():
             galley = Galley(rows)
             placed, unplaced[name] = galley.place(edits[name])
-            edited = galley.edited(placed)
+            edited = with_columns(galley.edited(placed), {"edited": galley.last_edits(placed)})
             is_mirrored = folder.sources[name].is_table or folder.mirrors.file(name).is_file()
             if edited.equals(rows) and (is_mirrored or not tallies[name].is_complete):
                 continue

@@ -144,6 +144,13 @@ class Galley:
         columns["doubts"] = pa.ListArray.from_arrays(bounds, doubts.filter(is_open))
         return with_columns(self.rows, {name: columns[name] for name in ("punctuated", "marks", "doubts")})
 
+    def last_edits(self, placed: dict[int, Edit]) -> pa.Array:
+        """For each row, the time of the latest of these edits, if it has any."""
+        times = np.full(len(self.rows), -1)
+        rows = np.searchsorted(self.bounds, list(placed), "right") - 1
+        np.maximum.at(times, rows, np.array([edit.time for edit in placed.values()], np.int64))
+        return pa.array(times, mask=times < 0)
+
     def _edited_marks(self, placed: dict[int, Edit]) -> Marks:
         positions: list[int] = []
         for gap, edit in placed.items():

@@ -16,9 +16,8 @@ from speado.errors import SpeadoError
 from speado.formats.decoding import COMPRESSIONS
 from speado.formats.document import Document, ReadOptions
 from speado.formats.inputs import list_inputs, read_file
-from speado.text.arrays import Flags, Indices, bounds_of
+from speado.text.arrays import Flags, Indices
 from speado.text.characters import Characters
-from speado.text.marks import STOP
 from speado.text.passages import Kind, Passages
 
 Hashes = NDArray[np.uint64]
@@ -35,6 +34,7 @@ class Chapter(NamedTuple):
     text: str  # a paragraph a line
     has_quotes: bool = True
     has_titles: bool = True
+    edited: int = 0  # when an editor last corrected it, in milliseconds
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,21 @@ class Paragraphs:
 
     def is_punctuated(self) -> Flags:
         """Which paragraphs have stops enough to learn from. Headings have none."""
-        stops = np.diff(bounds_of(self.text.labels & STOP > 0)[self.text.bounds])
-        return stops * LONGEST_CLAUSE >= np.diff(self.text.bounds)
+        return self.text.stop_counts() * LONGEST_CLAUSE >= np.diff(self.text.bounds)
 
     def origins(self) -> Hashes:
         """What identifies each paragraph wherever it is read from: a hash of its book, characters and marks."""
         cells = np.stack([self.text.codes, self.text.labels], 1, dtype="<u4", casting="unsafe")
-        editions = [f"{row.book}\0{row.has_quotes:d}{row.has_titles:d}".encode() for row in self.chapters]
+        editions = [f"{row.book}\0{row.has_quotes:d}{row.has_titles:d}{row.edited}\0" for row in self.chapters]
+        return self._hashes(editions, cells)
+
+    def identities(self) -> Hashes:
+        """What all the versions of a paragraph have in common: a hash of its book and characters."""
+        return self._hashes([f"{row.book}\0" for row in self.chapters], self.text.codes.astype("<u4"))
+
+    def _hashes(self, of_chapters: list[str], cells: np.ndarray) -> Hashes:
         digests = [
-            hashlib.blake2b(editions[chapter] + cells[start:end].tobytes(), digest_size=8).digest()
+            hashlib.blake2b(of_chapters[chapter].encode() + cells[start:end].tobytes(), digest_size=8).digest()
             for chapter, (start, end) in zip(self.chapter.tolist(), pairwise(self.text.bounds.tolist()), strict=True)
         ]
         return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
@@ -70,7 +76,7 @@ class Paragraphs:
 def read_chapters(paths: Iterable[str | Path], options: ReadOptions | None = None) -> Iterator[Chapter]:
     """The chapters of local files and folders, a file at a time."""
     for path in paths:
-        files = [found.path.as_posix() for found in list_inputs([path])]
+        files = [file.as_posix() for file in list_inputs([path])]
         for name in without_mirrors(files, os.path.isfile):
             yield from chapters_of(name, read_file(name, options), options)
 
@@ -85,7 +91,7 @@ def without_mirrors(files: list[str], is_file: Callable[[str], bool]) -> list[st
 def chapters_of(name: str, document: Document, options: ReadOptions | None = None) -> list[Chapter]:
     """Tables may name each row's `book` and flags. Otherwise the file's name is the book, and its marks tell the rest.
 
-    A table with a `punctuated` column is a job's output: that column is read, and `source` is the book.
+    A table with a `punctuated` column is a job's output: that column is read, with `edited`, and `source` is the book.
     """
     texts = document.passages.texts()
 
@@ -94,18 +100,23 @@ def chapters_of(name: str, document: Document, options: ReadOptions | None = Non
         return document.columns[label].to_pylist() if has_it else [None] * len(texts)  # type: ignore[index]
 
     kinds, sources = [Kind(kind).name.lower() for kind in document.passages.kinds], [name] * len(texts)
+    times = [0] * len(texts)
     if not (options and options.column) and any(punctuated := column("punctuated")):
         texts, kinds = [str(text or "") for text in punctuated], column("kind")
         sources = [str(source or name) for source in column("source")]
+        times = [time if isinstance(time, int) and 0 < time < 2**63 else 0 for time in column("edited")]
     stems = {source: _stem(source) for source in set(sources)}
     books = [str(book or stems[source]) for book, source in zip(column("book"), sources, strict=True)]
 
-    rows = zip(books, column("has_quotes"), column("has_titles"), texts, strict=True)
+    rows = zip(books, column("has_quotes"), column("has_titles"), texts, times, strict=True)
     chapters = []
     for (book, quotes, titles), group in groupby(compress(rows, (k != "heading" for k in kinds)), lambda row: row[:3]):
-        lines = [row[3] for row in group]
+        timed = [row[3:] for row in group]
+        lines = [line for line, _ in timed]
         flags = _flag(name, quotes, _QUOTE, lines), _flag(name, titles, _TITLE, lines)
-        chapters += [Chapter(book, "\n".join(part), *flags) for part in in_parts(lines, CHAPTER_SIZE)]
+        for time, run in groupby(timed, lambda row: row[1]):
+            parts = in_parts((line for line, _ in run), CHAPTER_SIZE)
+            chapters += [Chapter(book, "\n".join(part), *flags, time) for part in parts]
     return chapters
 
 

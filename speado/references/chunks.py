@@ -12,8 +12,9 @@ from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of
 from speado.text.chunking import Chunking
 from speado.text.folding import fold
 
-# A record is a header (has_quotes, has_titles, the length of the book's name), that name, and a cell a character.
-_HEADER = struct.Struct("<??I")
+# A record is a header, the book's name, and a cell a character. The header holds the identity of the chunk's
+# paragraph, when that was edited, has_quotes, has_titles, and the length of the name.
+_HEADER = struct.Struct("<qq??I")
 _CELL = np.dtype([("code", "<u4"), ("label", "<i2")])
 _MOST_CHUNKS_OF_A_PARAGRAPH = 1 << 24
 
@@ -38,12 +39,13 @@ class Entries(NamedTuple):
 
         cells = np.empty(len(text), _CELL)
         cells["code"], cells["label"] = text.codes, text.labels
+        rows = [paragraphs.chapters[chapter] for chapter in paragraphs.chapter.tolist()]
         headers = [
-            _HEADER.pack(row.has_quotes, row.has_titles, len(book := row.book.encode())) + book
-            for row in paragraphs.chapters
+            _HEADER.pack(identity, row.edited, row.has_quotes, row.has_titles, len(book := row.book.encode())) + book
+            for identity, row in zip(paragraphs.identities().view(np.int64).tolist(), rows, strict=True)
         ]
-        places = zip(paragraphs.chapter[paragraph].tolist(), spans.start.tolist(), spans.end.tolist(), strict=True)
-        records = [headers[chapter] + cells[start:end].tobytes() for chapter, start, end in places]
+        places = zip(paragraph.tolist(), spans.start.tolist(), spans.end.tolist(), strict=True)
+        records = [headers[number] + cells[start:end].tobytes() for number, start, end in places]
 
         bounds = bounds_of(spans.lengths)
         keys, positions = sketch(fold(text.codes)[spans.indices()], bounds)
@@ -63,15 +65,29 @@ class Chunks:
     labels: Labels
     bounds: Indices
     books: list[bytes]
+    identities: Indices
+    edited: Indices
     has_quotes: Flags
     has_titles: Flags
 
     @classmethod
     def read(cls, records: list[bytes]) -> "Chunks":
-        headers = np.array([_HEADER.unpack_from(record) for record in records], np.int64).reshape(-1, 3)
-        name_ends = (_HEADER.size + headers[:, 2]).tolist()
+        headers = np.array([_HEADER.unpack_from(record) for record in records], np.int64).reshape(-1, 5)
+        identities, edited, has_quotes, has_titles, name_lengths = headers.T
+        name_ends = (_HEADER.size + name_lengths).tolist()
         books = [record[_HEADER.size : end] for record, end in zip(records, name_ends, strict=True)]
         bodies = [record[end:] for record, end in zip(records, name_ends, strict=True)]
         cells = np.frombuffer(b"".join(bodies), _CELL)
         bounds = bounds_of(list(map(len, bodies))) // _CELL.itemsize
-        return cls(cells["code"].copy(), cells["label"].copy(), bounds, books, headers[:, 0] > 0, headers[:, 1] > 0)
+        codes, labels = cells["code"].copy(), cells["label"].copy()
+        return cls(codes, labels, bounds, books, identities, edited, has_quotes > 0, has_titles > 0)
+
+    def are_latest(self, chunk: Indices, query: Indices) -> Flags:
+        """For each `chunk` that a `query` found, whether that query found no later correction of its paragraph."""
+        if not self.edited.any():
+            return np.ones(len(chunk), bool)
+        paragraph = np.unique(self.identities, return_inverse=True)[1]
+        groups, group = np.unique(query * len(paragraph) + paragraph[chunk], return_inverse=True)
+        latest = np.zeros(len(groups), np.int64)
+        np.maximum.at(latest, group, self.edited[chunk])
+        return self.edited[chunk] == latest[group]

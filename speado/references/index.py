@@ -78,8 +78,9 @@ class ReferenceIndex:
             kept = ~comes_from(ids, exclude[owners(bounds)[seeds]])
             ids, seeds = ids[kept], seeds[kept]
         candidates, chunk = np.unique(ids, return_inverse=True)
-        order = np.argsort(chunk, kind="stable")
-        return align(folded, bounds, seeds[order], chunk[order], Chunks.read(self.store.records(candidates)))
+        chunks, order = Chunks.read(self.store.records(candidates)), np.argsort(chunk, kind="stable")
+        order = order[chunks.are_latest(chunk, np.searchsorted(bounds, seeds, "right"))[order]]
+        return align(folded, bounds, seeds[order], chunk[order], chunks)
 
 
 def parameters(chunking: Chunking) -> dict[str, int | str]:
