@@ -34,7 +34,7 @@ class Punctuator:
     ) -> None:
         self.settings = Settings(
             model=None if model is None else str(model),
-            experts=tuple(experts.split(",") if isinstance(experts, str) else experts or ()),
+            experts=tuple(map(str.strip, experts.split(",") if isinstance(experts, str) else experts or ())),
             references=None if references is None else str(references),
             existing=existing,
             marks=marks,

@@ -45,6 +45,11 @@ def test_punctuated_text_gets_nothing_more():
     assert speado.punctuate(GOLD) == GOLD
 
 
+def test_full_stops_alone_do_not_hold_back_the_commas():
+    sentences = "".join(GOLD[1:3]).replace("，", "")
+    assert speado.punctuate(sentences).count("，") >= speado.punctuate(without_marks(sentences)).count("，") - 1 > 7
+
+
 def test_a_line_longer_than_a_window_is_punctuated_throughout():
     result = speado.punctuate("".join(BARE) * 12)
     assert without_marks(result) == "".join(BARE) * 12
@@ -73,7 +78,8 @@ def test_overlapping_batches_and_threads_give_the_same_marks(monkeypatch):
     ("options", "error", "message"),
     [
         ({"experts": "plain,oracle"}, UsageError, "no expert 'oracle'"),
-        ({"experts": "plain,plain"}, UsageError, "twice"),
+        ({"experts": "plain, plain"}, UsageError, "twice"),
+        ({"references": ""}, UsageError, "--references is empty"),
         ({"marks": "some"}, UsageError, "choose from all"),
         ({"experts": "plain", "references": "."}, UsageError, "Only the `reference` expert"),
         ({"model": "no-such-folder"}, speado.SpeadoError, "not a model"),
@@ -111,3 +117,11 @@ def test_evaluate_scores_a_prediction_or_the_model(cli, tmp_path):
     swapped = cli("evaluate", bare, gold)
     assert swapped.returncode == 1
     assert "no marks" in swapped.stderr
+
+
+def test_evaluate_pairs_up_files_that_are_read_as_other_paragraphs(cli, tmp_path):
+    gold, predicted = tmp_path / "gold.txt", tmp_path / "predicted.txt"
+    gold.write_text("#+PROPERTY: JUAN 1\n甲乙，(丙。)丁戊。¶\n己庚。(辛。)¶\n", "utf-8")
+    predicted.write_text("#+PROPERTY: JUAN 1\n甲乙，(丙。)丁戊。¶\n\n己庚(辛。)¶\n", "utf-8")
+    seg = json.loads(cli("evaluate", gold, predicted, "--json").stdout)["seg"]
+    assert (seg["right"], seg["predicted"], seg["gold"]) == (4, 4, 5)

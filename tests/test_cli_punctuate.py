@@ -32,6 +32,11 @@ def test_a_job_mirrors_what_would_be_printed_and_exits_1_for_a_missing_file(tmp_
     assert json.loads((tmp_path / "out/summary.json").read_bytes())["status"] == "incomplete"
 
 
+def test_a_failure_of_the_system_is_one_line(cli):
+    done = cli("punctuate", "a" * 300)
+    assert (done.returncode, done.stderr) == (1, f"speado: {'a' * 300}: File name too long\n")
+
+
 @pytest.mark.parametrize(
     "arguments", ["a b", ".", "- -o out", "-o out", "a --words", "a --upgrade --repunctuate", "a -o out --gpus 1"]
 )

@@ -1,5 +1,6 @@
 """The `speado` command."""
 
+import os
 import sys
 
 import typer
@@ -41,6 +42,10 @@ app.add_typer(train, name="train")
 def main() -> None:
     try:
         app(prog_name="speado")
+    except OSError as error:  # one that no command foresaw, such as a full disk behind standard output
+        cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+        print(f"speado: {error.filename}: {cause}" if error.filename else f"speado: {cause}", file=sys.stderr)
+        sys.exit(1)
     except SpeadoError as error:
         print(f"speado: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -32,6 +32,7 @@ def apply(
         if Path(path).is_dir() or revised:
             raise UsageError(f"{path} is not the output of a job: name the folder that `speado punctuate -o` wrote")
         sys.stdout.buffer.write(edited_file(edits, export, path))
+        sys.stdout.buffer.flush()
         return
     applied = apply_edits(edits, export.edits, job[0], revised)
     notes = [f"Gaps checked: {applied.placed:,}. Changed now: {applied.changed:,}."]

@@ -59,7 +59,7 @@ def review(
         quotes=quotes,
     )
     if job := enclosing_job(path):
-        if (reading, settings) != (ReadOptions(), Settings(references=references)):  # they may be in the environment
+        if (reading, settings) != (ReadOptions(), Settings()):
             raise UsageError(f"{path} has its marks already: only --book and --passages apply to a job's output")
         sheet = sheet_of_job(*job, books or (), None if passages is None else _range(passages))
     elif Path(path).is_dir() or books or passages:

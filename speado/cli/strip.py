@@ -41,6 +41,7 @@ def strip(
         print(f"Stripped files in {output}: {len(names):,}.", file=sys.stderr)
     elif within.removeprefix("files/") in names and (folder.root / within).is_file():
         sys.stdout.buffer.write(next(stripped(folder, names))[1])
+        sys.stdout.buffer.flush()
     else:
         raise UsageError(f"{path} is a folder, so its files need a folder to go to: add -o DIR")
     if sources - names:

@@ -25,6 +25,9 @@ class Settings:
         for name, choices in (("existing", Existing), ("marks", MarkSet), ("quotes", QuoteStyle)):
             if getattr(self, name) not in get_args(choices):
                 raise UsageError(f"{name} is {getattr(self, name)!r}: choose from {', '.join(get_args(choices))}")
+        for name in ("model", "references"):
+            if getattr(self, name) == "":  # as from a shell variable that is not set
+                raise UsageError(f"--{name} is empty: name one, or leave the option out")
         if len(set(self.experts)) < len(self.experts):
             raise UsageError("An expert is named twice: each has one vote")
 
