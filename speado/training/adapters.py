@@ -1,4 +1,4 @@
-"""LoRA adapters for an encoder with a tagging head, written as the engines read them."""
+"""LoRA adapters, written as the engines read them."""
 
 import json
 from collections.abc import Sequence
@@ -22,9 +22,11 @@ def save_halved(tensors: dict[str, torch.Tensor], path: Path) -> None:
     save_file({name: tensor.detach().half().cpu().contiguous() for name, tensor in tensors.items()}, path)
 
 
-def save_adapter(encoder: Any, base: str, labels: Sequence[str], folder: Path) -> None:
-    save_halved(get_peft_model_state_dict(encoder, save_embedding_layers=False), folder / "adapter_model.safetensors")
-    config = encoder.active_peft_config
+def save_adapter(model: Any, base: str, folder: Path, labels: Sequence[str] = ()) -> None:
+    """`labels` are those of a tagging head."""
+    save_halved(get_peft_model_state_dict(model, save_embedding_layers=False), folder / "adapter_model.safetensors")
+    config = model.active_peft_config
     config.base_model_name_or_path, config.inference_mode = base, True
     config.save_pretrained(folder)
-    (folder / "labels.json").write_text(json.dumps(list(labels), ensure_ascii=False), "utf-8")
+    if labels:
+        (folder / "labels.json").write_text(json.dumps(list(labels), ensure_ascii=False), "utf-8")

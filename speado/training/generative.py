@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
-from safetensors.torch import save_file
+from peft import LoraConfig, PeftModel, get_peft_model
 
 from speado.experts.generative.base import Base, open_base
 from speado.experts.generative.prompts import Template, spelt
@@ -17,6 +16,7 @@ from speado.model import EXPERTS, REFERENCE, WEIGHTED, Manifest
 from speado.text.arrays import Flags, Labels, bounds_of, encode
 from speado.text.characters import Characters
 from speado.text.marks import MARKS
+from speado.training.adapters import save_adapter
 from speado.training.editions import training_references
 from speado.training.loop import to_device
 from speado.training.task import Batch, Task
@@ -143,8 +143,4 @@ class GenerativeTask(Task):
         return {"loss": loss / tokens, "wrong marks in 100 tokens": 100 * wrong / tokens} if tokens else {}
 
     def save(self, model: Any, folder: Path) -> None:
-        weights = get_peft_model_state_dict(model, save_embedding_layers=False)
-        save_file({name: weight.cpu() for name, weight in weights.items()}, folder / "adapter_model.safetensors")
-        config = model.active_peft_config
-        config.base_model_name_or_path, config.inference_mode = open_base(self.base).name, True
-        config.save_pretrained(folder)
+        save_adapter(model, open_base(self.base).name, folder)

@@ -78,6 +78,6 @@ class Tagger(nn.Module):
         return self.network.get_input_embeddings()(batch["ids"])
 
     def save(self, folder: Path) -> None:
-        save_adapter(self.network, self.base, self.names, folder)
+        save_adapter(self.network, self.base, folder, self.names)
         if self.hints is not None:
             save_halved({"hints": self.hints.table()}, folder / "hints.safetensors")

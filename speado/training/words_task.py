@@ -128,7 +128,7 @@ class WordsTask(Task):
         if model.transitions is not None:
             save_file({"transitions": model.transitions.detach()}, folder / TRANSITIONS)
         if self.methods.rank:
-            save_adapter(model.encoder, self.base, label_names(self.tags), folder)
+            save_adapter(model.encoder, self.base, folder, label_names(self.tags))
         else:
             model.encoder.save_pretrained(folder)
             AutoTokenizer.from_pretrained(source_of(self.base)).save_pretrained(folder)

@@ -49,7 +49,9 @@ class Layout:
         is_fixed = run_kinds != _HAN
 
         shown = passages.codes.copy()
-        shown[at[foreign[run_kinds[runs[foreign]] == _MARK]]] = ord(" ")  # or a ' would be read as a lost character
+        shown[at[foreign[run_kinds[runs[foreign]] == _MARK]]] = ord(
+            " "
+        )  # or a symbol would be read as a lost character
         text = Characters.of(Passages(shown, passages.bounds, np.zeros_like(passages.kinds)))  # headings have words too
         is_han = classes[text.starts] == symbols.HAN
         return cls(passages, text, is_han, runs_of(runs[kinds == _HAN]), at[~continues][is_fixed], run_kinds[is_fixed])

@@ -12,7 +12,7 @@ from safetensors import safe_open
 from transformers import CONFIG_MAPPING, AutoConfig, AutoModelForCausalLM, AutoTokenizer, PretrainedConfig
 from transformers.utils import logging
 
-from speado.encoder.checkpoint import read_json
+from speado.encoder.checkpoint import read_json, source_of
 from speado.errors import SpeadoError
 from speado.experts.generative.tokens import Tokens
 from speado.text.characters import UNREADABLE
@@ -40,7 +40,7 @@ class Base:
     @cached_property
     def config(self) -> Any:
         with _reading(f"The base {self.name}"):
-            fields, _ = PretrainedConfig.get_config_dict(self.name)
+            fields, _ = PretrainedConfig.get_config_dict(source_of(self.name))
             if "auto_map" in fields and fields.get("model_type") not in CONFIG_MAPPING:
                 raise SpeadoError(
                     f"The base {self.name} needs code of its own, which Speado does not run. "

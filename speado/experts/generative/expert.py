@@ -47,7 +47,7 @@ def check_generative(spec: ExpertSpec, runtime: Runtime) -> None:
     if runtime.engine not in ("auto", "vllm", "transformers"):
         raise UsageError(f"engine is {runtime.engine!r}: choose from auto, vllm, transformers")
     if runtime.engine == "vllm" and find_spec("vllm") is None:
-        raise UsageError("vLLM is not installed: run `pip install 'speado[vllm]'`, or use the transformers engine")
+        raise UsageError("vLLM is not installed: run `pip install '.[vllm]'` in Speado's checkout, or use transformers")
     if runtime.tensor_parallel != 1 and not (uses_vllm(runtime) and runtime.tensor_parallel > 1):
         raise UsageError(f"Tensor parallelism of {runtime.tensor_parallel} needs vLLM and as many GPUs: leave it at 1")
     if not 0 <= 2 * manifest.context < manifest.window:
