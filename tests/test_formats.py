@@ -104,6 +104,14 @@ def test_stops_tell_wrapped_text_from_verse_and_doubt_is_reported():
     assert "pass --lines wrapped if it is wrapped at 20" in document.notes[0]
 
 
+@pytest.mark.parametrize(("width", "length", "line_end"), [(19, 45, "\n"), (13, 39, "\n"), (13, 45, "\r\r\n")])
+def test_a_margin_that_may_be_chance_is_left_to_the_user(width, length, line_end):
+    source = wrap([PROSE[0][:length]], width).replace("\n", line_end)
+    assert texts(read(source)) == source.split()
+    assert f"pass --lines wrapped if it is wrapped at {width}" in read(source).notes[0]
+    assert texts(read(source, lines="wrapped")) == [PROSE[0][:length]]
+
+
 def test_the_user_overrides_the_lines():
     assert len(read(wrap(PROSE * 2, 22), lines="passages").passages) == wrap(PROSE * 2, 22).count("\n")
     assert texts(read("初鄭武公娶于申\n曰武姜生莊\n公及共叔段\n\n十年春", lines="wrapped")) == [PROSE[0][:17], "十年春"]

@@ -111,7 +111,7 @@ def _encoding_of(content: bytes) -> str:
     # Rare characters look like noise to it, so it only ranks the encodings that decode the whole file.
     readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=10.0, preemptive_behaviour=False)
     if (best := readings.best()) is None or not HAN_PAIR.search(str(best)):
-        raise SpeadoError("it is not valid UTF-8, UTF-16, GB18030 or Big5: mend it, or pass --encoding")
+        raise SpeadoError("it is not valid UTF-8, GB18030 or Big5: mend it, or pass --encoding, such as utf-16-le")
     if len(readings) > 1 and is_han(encode(str(best))).sum() < TELLING_CHARACTERS:
         raise SpeadoError("it has too little Chinese to tell its encoding: pass --encoding gb18030 or --encoding big5")
     return best.encoding

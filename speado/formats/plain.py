@@ -12,7 +12,7 @@ from speado.text.marks import STOPS
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
 
-MIN_WIDTH, MIN_FULL_LINES, MAX_TITLES = 8, 3, 4
+MIN_WIDTH, MAX_TITLES = 8, 4
 METRES = np.array([4, 5, 7])
 LINE_END_MARKS = "，。、；：？！”’」』,.;:?!"
 
@@ -45,11 +45,18 @@ class _Layout:
     codes: Codes
     lines: Spans
     body: Spans  # the lines less their indents and trailing spaces
+    is_double_spaced: bool = False  # then the blank line after each is left out
 
     @classmethod
     def of(cls, codes: Codes) -> "_Layout":
         lines = lines_of(codes)
-        return cls(codes, lines, trim(lines, any_of(codes, SPACES)))
+        body = trim(lines, any_of(codes, SPACES))
+        kept = np.append(True, body.lengths[:-1] == 0)
+        if not body.lengths[~kept].any():
+            kept_lines, kept_body = (Spans(spans.start[kept], spans.end[kept]) for spans in (lines, body))
+            if (closed_up := cls(codes, kept_lines, kept_body, is_double_spaced=True)).has_margin():
+                return closed_up
+        return cls(codes, lines, body)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -76,7 +83,7 @@ class _Layout:
         below_titles = min(np.argmax(self.is_full), MAX_TITLES)
         longer = np.count_nonzero((~self.is_full & (self.lengths > self.width))[below_titles:])
         just_short = np.count_nonzero(~self.is_full & (self.lengths == self.width - 1))
-        return self.width >= MIN_WIDTH and full >= max(MIN_FULL_LINES, 0.1 * lines, 10 * longer, 3 * just_short)
+        return self.width >= MIN_WIDTH and full >= max(2, 0.1 * lines, 10 * longer, 3 * just_short)
 
     def signs_of_wrapping(self) -> int:
         """How much says that the margin is that of wrapped prose, and not of rows, sentences or verses."""
@@ -86,7 +93,7 @@ class _Layout:
         has_cells = count_in(any_of(self.codes, SPACES + "|"), full) > 0
         ends_at_mark = any_of(self.codes[full.end - 1], LINE_END_MARKS)
         is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)
-        if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7 or not is_remainder.any():
+        if has_cells.mean() > 0.8 or ends_at_mark.mean() > 0.7:
             return 0
         remainders = self.lengths[is_remainder]
         stops = np.flatnonzero(any_of(self.codes, STOPS) & covered(full, len(self.codes)))
@@ -99,7 +106,8 @@ class _Layout:
             is_remainder[np.flatnonzero(self.is_full)[-1] :].any(),
             len(np.unique(remainders[remainders > self.width / 2])) >= 5 and np.median(remainders) > self.width / 3,
         )
-        return sum(map(bool, signs))
+        may_be_chance = len(full.start) < 3 or not is_remainder.any() or self.is_double_spaced
+        return min(sum(map(bool, signs)), 1 if may_be_chance else len(signs))
 
     def runs_on(self) -> Flags:
         """For each line, whether its paragraph goes on in the next."""
