@@ -46,7 +46,7 @@ class Verdict:
 
     def disputed(self) -> Spans:
         """The sentences that some expert reads otherwise."""
-        differs = ((self.readings ^ self.labels) & (STOP | PAIR_BITS) > 0).any(0)
+        differs = np.bitwise_or.reduce(self.readings ^ self.labels) & (STOP | PAIR_BITS) > 0
         is_disputed = any_in(differs, self.sentences)
         return Spans(self.sentences[:-1][is_disputed], self.sentences[1:][is_disputed])
 
@@ -70,7 +70,7 @@ def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: 
     pooled = pool(proposals, weights)
     readings = np.array([_reading(proposal, room) for proposal in proposals])
     readings = np.where(was_asked, readings, readings[0])  # where an expert was not asked, the first stands in
-    sentences = cut(text.bounds, after=ends_sentence(readings | text.labels).all(0))
+    sentences = cut(text.bounds, after=np.logical_and.reduce(ends_sentence(readings | text.labels)))
     labels = with_pairs(_winning_stops(readings & STOP, weights, pooled, sentences), pooled, room)
     return Verdict(labels, pooled, np.where(is_contested, readings, labels), was_asked, sentences)
 

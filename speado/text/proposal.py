@@ -49,9 +49,10 @@ def pool(proposals: Sequence[Proposal], weights: Floats) -> Proposal:
     where = np.flatnonzero(is_listed)
     labels, probabilities = proposals[0].candidates_at(where)
     if missing := max(proposal.labels.shape[1] for proposal in proposals) - labels.shape[1]:
-        labels, probabilities = (np.pad(rows, [(0, 0), (0, missing)]) for rows in (labels, probabilities))
+        padding = [(0, 0), (0, missing)]
+        labels, probabilities = np.pad(labels, padding), np.pad(probabilities, padding)
 
-    rows = np.flatnonzero(weights[1:].any(0)[where])
+    rows = np.flatnonzero(weights[1:, where].any(0))
     shares = weights[:, where[rows], None] / weights[:, where[rows], None].sum(0)
     own_labels, own_chances = zip(*(proposal.candidates_at(where[rows]) for proposal in proposals), strict=True)
     chances = np.hstack([own * share for own, share in zip(own_chances, shares, strict=True)])

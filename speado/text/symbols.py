@@ -78,7 +78,7 @@ def _class_table() -> Classes:
         for first, last in ranges:
             table[first : last + 1] = symbol_class
     table[:0x21] = table[0x7F:0xA1] = table[0x2000:0x200C] = BLANK
-    table[encode("\u3000\ufeff\u2060\u200e\u200f○◯●◎△▲※·‧・•—―～#*/|＊／｜")] = BLANK
+    table[encode("\u3000\ufeff\u2060\u200e\u200f○◯●◎△▲※·‧・•—―─－-_=~～#*/|＊／｜")] = BLANK
     table[encode("\n\r\f\x85\u2028\u2029")] = BREAK
     table[encode("([{（［｛【〔〖")] = OPEN_BRACKET
     table[encode(")]}）］｝】〕〗")] = CLOSE_BRACKET
