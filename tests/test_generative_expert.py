@@ -206,7 +206,7 @@ def test_a_damaged_or_unusual_base_is_refused(base, tmp_path):
 
 def test_vllm_is_chosen_on_a_gpu_and_missed_clearly(model, monkeypatch):
     monkeypatch.setattr(expert_module, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match=r"speado\[vllm\]"):
+    with pytest.raises(UsageError, match=r"\.\[vllm\]"):
         speado.Punctuator(model, engine="vllm")
     with pytest.raises(UsageError, match="needs vLLM"):
         speado.Punctuator(model, tensor_parallel=2)
