@@ -68,7 +68,7 @@ def job(inputs, output, settings, stages):
     run_job([inputs], output, settings, ReadOptions(lines="passages"), address="local", stages_for=stages)
 
 
-def measure(inputs, settings, stages):
+def measure(inputs, settings, stages, with_memory=True):
     """Runs a job in a new process. Memory and CPU time are those of all its processes, Ray's own included."""
     output = inputs.with_name(f"{inputs.stem}-out")
     process = multiprocessing.get_context("spawn").Process(target=job, args=(inputs, output, settings, stages))
@@ -79,7 +79,8 @@ def measure(inputs, settings, stages):
         memory = Counter()
         for member in [root, *root.children(recursive=True)]:
             with suppress(psutil.Error):
-                memory[member.name()] += member.memory_full_info().pss >> 20
+                if with_memory:  # reading it takes a few per cent of a core
+                    memory[member.name()] += member.memory_full_info().pss >> 20
                 cpu[member.pid] = sum(member.cpu_times()[:2])
         peak = max(peak, memory, key=Counter.total)
         process.join(2)
@@ -130,7 +131,7 @@ def ray_against_process(scratch, characters, settings):
     runs = []
     for name, part in (("start-up.txt", lines[:10]), ("whole.txt", lines)):
         (scratch / name).write_text("\n".join(part), "utf-8")
-        runs.append(measure(scratch / name, settings, stages_for))
+        runs.append(measure(scratch / name, settings, stages_for, with_memory=False))
     extra = {name: runs[1][name] - runs[0][name] for name in ("characters", "seconds", "cpu")}
     on_ray, on_ray_cpu = extra["characters"] / extra["seconds"], extra["characters"] / extra["cpu"]
     print(f"In one process: {here:,.0f} characters/s, {here_cpu:,.0f} a CPU second")

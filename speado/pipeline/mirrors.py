@@ -13,7 +13,7 @@ from speado.formats.reading import read_document
 from speado.pipeline.locations import Location, naming
 from speado.pipeline.parts import Part, by_source, in_order
 from speado.pipeline.results import passages_and_marks
-from speado.pipeline.sources import STATE, Source
+from speado.pipeline.sources import STATE, Source, release_memory
 
 _COLUMNS = ["source", "passage", "kind", "text", "marks", "removed"]
 
@@ -67,14 +67,15 @@ class Mirrors:
                     self._write(source, rows[runs.get(source.name, slice(0))])
             except SpeadoError as error:
                 return str(error)
+            if source.is_large:
+                release_memory()
             return None
 
+        release_memory()
+        small, large = ([source for source in sources if source.is_large is size] for size in (False, True))
         with ThreadPoolExecutor(4) as threads:  # small files mostly wait for the disk
-            return {
-                source.origin: cause
-                for source, cause in zip(sources, threads.map(mirror, sources), strict=True)
-                if cause
-            }
+            causes = [*threads.map(mirror, small), *map(mirror, large)]
+        return {source.origin: cause for source, cause in zip(small + large, causes, strict=True) if cause}
 
     def _write(self, source: Source, rows: pa.Table) -> None:
         content = self.original(source)

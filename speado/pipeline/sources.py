@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+import pyarrow as pa
+
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import Document, ReadOptions
 from speado.formats.inputs import is_readable
@@ -15,6 +17,7 @@ from speado.formats.reading import SUFFIXES, read_document, suffix_of
 from speado.pipeline.locations import Location, naming
 
 STATE = ".speado"  # in an output folder
+LARGE_BYTES = 500_000
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,18 @@ class Source:
             raise SpeadoError(f"{self.origin}: it changed while the job ran: run the job again")
         return content
 
+    @property
+    def is_large(self) -> bool:
+        return self.size > LARGE_BYTES
+
     def document(self) -> Document:
         return read_document(self.origin, self.read(), self.options)
+
+
+def release_memory() -> None:
+    """Allocators keep what a large file took. Over a corpus that adds up to several times the largest."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # which NumPy shares
 
 
 @dataclass

@@ -14,7 +14,7 @@ from speado.errors import SpeadoError
 from speado.formats.document import Document
 from speado.pipeline.columns import carried
 from speado.pipeline.results import marked_columns, table_of
-from speado.pipeline.sources import Source
+from speado.pipeline.sources import Source, release_memory
 from speado.pipeline.stages import Batch, LookUp, Stage
 from speado.text.arrays import bounds_of
 from speado.text.passages import Marks, Passages
@@ -142,6 +142,8 @@ def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Cal
                     yield drafts[style].close()
                     drafts[style] = _Draft(schema)
         del document, passages  # before the next is parsed
+        if source.is_large:
+            release_memory()
     for draft in drafts.values():
         if draft.unit.extents or draft.unit.failures:
             admit()
