@@ -86,7 +86,7 @@ class RayRunner:
             return sizer(window) if hardware.gpus else min(sizer(window), LARGEST_UNIT_ON_CPUS)
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        tickets = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+        tickets: Any = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
         try:
             dataset = self._dataset(shares, schema, pools, hardware, next_size(), tickets)
             tickets.actor.put_nowait_batch.remote([next_size()] * window)  # not awaited: the pools start meanwhile
