@@ -10,9 +10,8 @@ from speado.text.marks import parse_label
 from speado.text.passages import Passages
 from speado.text.proposal import Proposal
 
-LABELS = (
-    "_ _， _。 _、 _： _？ “_ ‘_ 《_ _” _’ _》 _。” _”。 _。’” _’。” _》， “《_ “‘_ 《_》 “_。” _》。” ‘_’，".split()
-)  # noqa: SIM905
+_NAMES = "_ _， _。 _、 _： _？ “_ ‘_ 《_ _” _’ _》 _。” _”。 _。’” _’。” _》， “《_ “‘_ 《_》 “_。” _》。” ‘_’，"
+LABELS = _NAMES.split()
 
 
 def at_random(seed):
