@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from speado.encoder.engine import usable_cpus
 from speado.errors import SpeadoError, UsageError
 
 PRIVATE = "local"  # Ray's own word for a new cluster
@@ -23,6 +24,12 @@ _TOKEN = secrets.token_hex(32)
 def named_cluster(address: str | None) -> str | None:
     """The cluster that the user asks for. `ray job submit` sets RAY_ADDRESS."""
     return address or os.environ.get("RAY_ADDRESS") or None
+
+
+def refuse_transient(output: object) -> None:
+    """`output` is absolute. Under `ray job submit`, a path that was given as relative lies in a folder of Ray's."""
+    if "/runtime_resources/working_dir_files/" in str(output):
+        raise UsageError(f"Ray deletes {output} when the job ends: give -o a path on shared storage, or s3://")
 
 
 @contextmanager
@@ -111,8 +118,7 @@ def _private_cluster(show_logs: bool) -> Iterator[None]:
 
 def _allowed_cpus() -> int | None:
     """Ray honours a container's limit by itself, but not the affinity that `taskset` and Slurm set."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return None if allowed == os.cpu_count() else allowed
+    return None if usable_cpus() == os.cpu_count() else usable_cpus()
 
 
 def _quieten_ray_data() -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
-from speado.pipeline.cluster import named_cluster
+from speado.pipeline.cluster import named_cluster, refuse_transient
 from speado.pipeline.correcting import groups_of_rows, mirrored_original, reapply
 from speado.pipeline.fingerprints import describe, refuse_change
 from speado.pipeline.locations import Location
@@ -41,10 +41,7 @@ def run_job(
     summary, folder = Summary(), OutputFolder(output)
     if gpus and not named_cluster(address):
         raise UsageError("--gpus asks a cluster for more workers: name one with --address. Local GPUs are used anyway")
-    if "/runtime_resources/working_dir_files/" in f"{folder.root}":
-        raise UsageError(
-            f"Ray deletes {output} when the job ends: give -o an absolute path on shared storage, or s3://"
-        )
+    refuse_transient(folder.root)
     recipe = Recipe(_anchored(settings or Settings()), stages_for)
     stages = recipe.stages()
     for stage in stages:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from speado.errors import UsageError
+from speado.pipeline.cluster import refuse_transient
 from speado.pipeline.locations import Location, is_remote, naming
 from speado.storage import atomic
 
@@ -47,8 +48,7 @@ class Destination:
     def new(cls, output: str) -> "Destination":
         location = Location.of(output)
         refuse_existing(location)
-        if "/runtime_resources/working_dir_files/" in location.url:
-            raise UsageError(f"Ray deletes {output} when the job ends: give -o an absolute path, or s3://")
+        refuse_transient(location)
         if not is_remote(output):
             folder = Path(location.url)
             if folder.is_symlink() or folder.is_mount():  # a finished model could not be renamed onto it
