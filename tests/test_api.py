@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import speado
 from speado.errors import UsageError
 from speado.pipeline import local
 from speado.scoring import score, without_marks
+from speado.text.marks import MARKS
 from speado.text.passages import Passages
 
 GOLD = [
@@ -48,6 +50,13 @@ def test_punctuated_text_gets_nothing_more():
 def test_full_stops_alone_do_not_hold_back_the_commas():
     sentences = "".join(GOLD[1:3]).replace("，", "")
     assert speado.punctuate(sentences).count("，") >= speado.punctuate(without_marks(sentences)).count("，") - 1 > 7
+
+
+@pytest.mark.parametrize("kept", ["。", "“”《》", "，"])
+def test_half_punctuated_text_is_not_taken_for_finished(kept):
+    half = [re.sub(f"(?![{kept}])[{MARKS}]", "", text) for text in GOLD]
+    half[1] = half[1].replace("，", "", 3)
+    assert score(GOLD, speado.punctuate(half))["seg"].right >= score(GOLD, speado.punctuate(BARE))["seg"].right
 
 
 def test_a_line_longer_than_a_window_is_punctuated_throughout():

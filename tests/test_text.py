@@ -169,14 +169,6 @@ def test_labels_are_read_and_written_alike(name):
     assert decode(spell(text.codes, text.labels)[0]) == name.replace("_", "天")
 
 
-@pytest.mark.parametrize(
-    ("text", "is_shown"),
-    [("天地玄黃宇宙。" * 9, True), ("《天地》。", True), ("天，" + HAN * 9, True), (f"《天》{HAN * 2}。" * 3, False)],
-)
-def test_experts_see_the_marks_unless_the_pauses_are_plainly_missing(text, is_shown):
-    assert Characters.of(Passages.of([text])).for_experts().labels.any() == is_shown
-
-
 def test_an_encoder_sees_edges_and_marks_but_no_spaces_or_selectors():
     text = Characters.of(Passages.of(["　曰:「葛\U000e0100」\n天 abc 地", "no Chinese"]))
     tokens, bounds, positions = tokens_of(text.codes, text.labels, text.bounds)

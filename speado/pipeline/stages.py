@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from speado.experts import marked
 from speado.experts.loading import ExpertSpec, Runtime
 from speado.experts.protocol import Expert
 from speado.pipeline.outcome import Outcome, conclude
@@ -121,7 +122,7 @@ class Ask(Stage):
         asked = self._asked(batch)
         if len(asked.start):
             references = batch.references if self.spec.reads_references else None
-            batch.proposals[self.name] = self.expert.propose(batch.text.for_experts(), asked, references)
+            batch.proposals[self.name] = marked.propose(self.expert, batch.text, asked, references)
         else:
             batch.proposals[self.name] = Proposal.of(asked, np.zeros((0, 1), np.int16), np.zeros((0, 1), np.float32))
 

@@ -1,6 +1,6 @@
 """Passages as a model reads them: paragraphs of bare characters, with the marks that they came with set apart."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,8 +14,6 @@ from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPEN
 # What becomes of the marks that a text already has. "upgrade" puts modern marks at its old-style pauses.
 Existing = Literal["keep", "replace", "upgrade"]
 UNREADABLE = ord("□")
-# A paragraph with no comma lacks its pauses if it is longer than this many characters for each stop, and for two more.
-LONG_CLAUSE = 8
 
 
 @dataclass(frozen=True)
@@ -40,17 +38,6 @@ class Characters:
     def stop_counts(self) -> Indices:
         """For each paragraph."""
         return np.diff(bounds_of(self.labels & STOP > 0)[self.bounds])
-
-    def for_experts(self) -> "Characters":
-        """Less the marks of paragraphs that have only full stops, quotes or titles.
-
-        A model takes such marks for a finished edition, and finds fewer pauses than it does in bare text.
-        """
-        if not self.labels.any():
-            return self
-        lengths, has_comma = np.diff(self.bounds), any_in(self.labels & STOP == stop_number("，"), self.bounds)
-        is_shown = has_comma | (lengths <= LONG_CLAUSE * (self.stop_counts() + 2))
-        return replace(self, labels=self.labels * np.repeat(is_shown, lengths))
 
     @classmethod
     def of(cls, passages: Passages, existing: Existing = "keep") -> "Characters":
