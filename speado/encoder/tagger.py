@@ -108,7 +108,9 @@ class Tagger:
         try:
             weight = adapter[name] if name in adapter else self._base[name]
             if len(shape) == 2 and f"{module}.lora_A.weight" in adapter:
-                weight += adapter[f"{module}.lora_B.weight"] * self._strength @ adapter[f"{module}.lora_A.weight"]
+                # In float32 the sums would round differently with BLAS's threads, and int8 would magnify that.
+                up, down = (adapter[f"{module}.lora_{side}.weight"].astype(np.float64) for side in "BA")
+                weight += (up * self._strength @ down).astype(np.float32)
             if weight.shape != shape:
                 raise ValueError
         except (KeyError, ValueError):
