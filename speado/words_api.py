@@ -13,7 +13,7 @@ from speado.api import passages_of
 from speado.experts.loading import Runtime
 from speado.pipeline.local import BATCH_CHARACTERS, LocalRunner
 from speado.pipeline.settings import Settings
-from speado.text.arrays import Flags, batches, bounds_of
+from speado.text.arrays import Flags, any_in, batches
 from speado.text.characters import Characters
 from speado.text.marks import MARKS
 from speado.text.passages import Kind, Marks, Passages
@@ -80,7 +80,7 @@ def has_marks(passages: Passages) -> Flags:
     flags = [np.zeros(0, bool)]
     for part in batches(passages.bounds, BATCH_CHARACTERS):
         batch = passages[part]
-        flags.append(np.diff(bounds_of(Characters.of(batch).classes <= len(MARKS))[batch.bounds]) > 0)
+        flags.append(any_in(Characters.of(batch).classes <= len(MARKS), batch.bounds))
     return np.concatenate(flags)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from speado.experts.protocol import Expert
 from speado.references.matches import Matches
-from speado.text.arrays import Spans, any_in, owners
+from speado.text.arrays import Spans, any_in, owners, owners_at
 from speado.text.characters import Characters
 from speado.text.marks import STOP
 from speado.text.proposal import Proposal, pool
@@ -22,7 +22,7 @@ LACKING, BARE_WEIGHT = (0.02, 0.1, 0.5, 0.8), (0.0, 0.65, 0.75, 1.0)
 
 def propose(expert: Expert, text: Characters, asked: Spans, references: Matches | None) -> Proposal:
     bare = expert.propose(replace(text, labels=np.zeros_like(text.labels)), asked, references)
-    is_marked = any_in(text.labels > 0, text.bounds)[np.searchsorted(text.bounds, asked.start, "right") - 1]
+    is_marked = any_in(text.labels > 0, text.bounds)[owners_at(text.bounds, asked.start)]
     if not is_marked.any():
         return bare
     again = Spans(asked.start[is_marked], asked.end[is_marked])

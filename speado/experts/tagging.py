@@ -10,7 +10,7 @@ from speado.encoder.reading import read
 from speado.references.matches import Matches
 from speado.text.arrays import Labels, Spans
 from speado.text.characters import Characters
-from speado.text.marks import CLOSES_EARLY, NO_LABEL, STOP, parse_label
+from speado.text.marks import CLOSES_EARLY, NO_LABEL, STOP, label_numbers
 from speado.text.proposal import Proposal
 
 CANDIDATES = 6
@@ -18,7 +18,7 @@ CANDIDATES = 6
 
 @cache
 def _nearest(names: tuple[str, ...]) -> Labels:
-    known = np.array([parse_label(name) for name in names])
+    known = label_numbers(names)
     every = np.arange(1 << CLOSES_EARLY + 3)[:, None]
     differences = every ^ known
     # Keep the stop above all, then the pairs, then their order.
@@ -34,7 +34,7 @@ def nearest_outputs(labels: Labels, names: Sequence[str]) -> Labels:
 class TaggingExpert:
     def __init__(self, engine: Engine, window: int, context: int) -> None:
         self.engine, self.window, self.context = engine, window, context
-        self.labels = np.array([parse_label(name) for name in engine.labels], np.int16)
+        self.labels = label_numbers(engine.labels)
 
     def propose(self, text: Characters, asked: Spans, references: Matches | None) -> Proposal:
         hints = None if references is None else nearest_outputs(references.labels, self.engine.labels) + 1

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from speado.pipeline.edits import CONTEXT, GAP_MARKS, Edit, digest
 from speado.pipeline.results import marked_columns, passages_and_marks
 from speado.text import symbols
-from speado.text.arrays import Flags, Indices, bounds_of, decode, encode, owners
+from speado.text.arrays import Flags, Indices, bounds_of, decode, encode, owners, owners_at
 from speado.text.passages import Marks, opens
 
 # No model is this sure of a mark that no expert voted for, so these tell an editor's marks from the rest.
@@ -147,7 +147,7 @@ class Galley:
     def last_edits(self, placed: dict[int, Edit]) -> pa.Array:
         """For each row, the time of the latest of these edits, if it has any."""
         times = np.full(len(self.rows), -1)
-        rows = np.searchsorted(self.bounds, list(placed), "right") - 1
+        rows = owners_at(self.bounds, list(placed))
         np.maximum.at(times, rows, np.array([edit.time for edit in placed.values()], np.int64))
         return pa.array(times, mask=times < 0)
 

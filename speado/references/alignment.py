@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from speado.references.chunks import Chunks
 from speado.references.matches import Matches
 from speado.references.sketches import SHINGLE
-from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, runs_of
+from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, owners_at, runs_of
 from speado.text.characters import UNREADABLE
 from speado.text.compiled import compiled
 from speado.text.folding import fold
@@ -25,7 +25,7 @@ _NOWHERE = -1
 
 def align(folded: Codes, bounds: Indices, seeds: Indices, chunk: Indices, chunks: Chunks) -> Matches:
     """`seeds` are where the text may share a shingle with each `chunk`; they are sorted by chunk, then position."""
-    paragraph = np.searchsorted(bounds, seeds, "right") - 1
+    paragraph = owners_at(bounds, seeds)
     hits = np.stack(
         [seeds, bounds[paragraph], bounds[paragraph + 1], chunks.bounds[chunk], chunks.bounds[chunk + 1]], 1
     )

@@ -16,7 +16,7 @@ from speado.errors import SpeadoError
 from speado.formats.decoding import COMPRESSIONS
 from speado.formats.document import Document, ReadOptions
 from speado.formats.inputs import list_inputs, read_file
-from speado.text.arrays import Flags, Indices
+from speado.text.arrays import Flags, Indices, owners_at
 from speado.text.characters import Characters
 from speado.text.passages import Kind, Passages
 
@@ -49,7 +49,7 @@ class Paragraphs:
     def of(cls, chapters: Sequence[Chapter]) -> "Paragraphs":
         passages = Passages.of(chapter.text for chapter in chapters)
         text = Characters.of(passages)
-        return cls(text, chapters, np.searchsorted(passages.bounds, text.starts[text.bounds[:-1]], "right") - 1)
+        return cls(text, chapters, owners_at(passages.bounds, text.starts[text.bounds[:-1]]))
 
     def is_punctuated(self) -> Flags:
         """Which paragraphs have stops enough to learn from. Headings have none."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from speado.references.chapters import Hashes, Paragraphs
 from speado.references.sketches import sketch
-from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of
+from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of, owners_at
 from speado.text.chunking import Chunking
 from speado.text.folding import fold
 
@@ -32,7 +32,7 @@ class Entries(NamedTuple):
     def of(cls, paragraphs: Paragraphs, chunking: Chunking) -> "Entries":
         text = paragraphs.text
         spans = chunking.chunks(text)
-        paragraph = np.searchsorted(text.bounds, spans.start, "right") - 1
+        paragraph = owners_at(text.bounds, spans.start)
         kept = paragraphs.is_punctuated()[paragraph]
         spans, paragraph = Spans(spans.start[kept], spans.end[kept]), paragraph[kept]
         numbers = np.arange(len(paragraph)) - np.searchsorted(paragraph, paragraph)

@@ -33,6 +33,11 @@ def owners(bounds: Indices) -> Indices:
     return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
+def owners_at(bounds: Indices, items: Indices | list[int]) -> Indices:
+    """For some items, the run that holds each."""
+    return np.searchsorted(bounds, items, "right") - 1
+
+
 def any_in(flags: Flags, bounds: Indices) -> Flags:
     """For each run, whether any of its items is flagged."""
     return np.diff(np.searchsorted(np.flatnonzero(flags), bounds)) > 0

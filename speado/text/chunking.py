@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from speado.errors import UsageError
-from speado.text.arrays import Indices, Spans, bounds_of, owners
+from speado.text.arrays import Indices, Spans, bounds_of, cut, owners
 from speado.text.characters import Characters
 from speado.text.marks import STOP, ends_sentence
 
@@ -40,9 +40,9 @@ class Chunking:
 
     def _cuts(self, text: Characters) -> Indices:
         """The bounds of the sentences. One that is too long is cut at its stops, and failing that anywhere."""
-        cuts = np.union1d(text.bounds, np.flatnonzero(ends_sentence(text.labels)) + 1)
+        cuts = cut(text.bounds, after=ends_sentence(text.labels))
         is_too_long = (np.diff(cuts) > self.size)[owners(cuts)]
-        cuts = np.union1d(cuts, np.flatnonzero(is_too_long & (text.labels & STOP > 0)) + 1)
+        cuts = cut(cuts, after=is_too_long & (text.labels & STOP > 0))
         pieces = bounds_of(-(-np.diff(cuts) // self.size))
         clause = owners(pieces)
         return np.append(cuts[clause] + (np.arange(len(clause)) - pieces[clause]) * self.size, cuts[-1])

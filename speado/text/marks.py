@@ -5,6 +5,7 @@ three each for: the stop (0 for none), the pairs that open, the pairs that close
 close before the stop. Pairs nest in one order: a quote, an inner quote, a title.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -60,6 +61,10 @@ def parse_label(name: str) -> int:
         elif mark in STOPS and not label & STOP:
             label |= stop_number(mark) | (label >> CLOSES) << CLOSES_EARLY
     return label
+
+
+def label_numbers(names: Sequence[str]) -> Labels:
+    return np.array([parse_label(name) for name in names], np.int16)
 
 
 def spell(codes: Codes, labels: Labels) -> tuple[Codes, Indices, Indices]:

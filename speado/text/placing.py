@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from speado.text.arrays import Codes, Flags, Indices, Labels, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, Labels, encode, owners, owners_at
 from speado.text.characters import Characters
 from speado.text.marks import (
     CLOSES_EARLY,
@@ -73,6 +73,6 @@ def write(placed: Placed, passages: Passages, removed: Indices, marks: MarkSet, 
     is_corner = np.where(lead, lead > 0, passages.corner_quotes or quotes == "corner")
     if not is_corner.any():
         return encode(MARKS)[placed.numbers]
-    is_corner = is_corner[np.searchsorted(passages.bounds, placed.anchors, "right") - 1]
+    is_corner = is_corner[owners_at(passages.bounds, placed.anchors)]
     corner_marks = encode(MARKS.translate(str.maketrans(CORNER_QUOTES)))
     return np.where(is_corner, corner_marks[placed.numbers], encode(MARKS)[placed.numbers])

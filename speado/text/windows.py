@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from speado.text.arrays import Indices, Spans, bounds_of, owners
+from speado.text.arrays import Indices, Spans, bounds_of, owners, owners_at
 
 
 def windows(asked: Spans, bounds: Indices, size: int, context: int) -> tuple[Spans, Spans]:
@@ -11,7 +11,7 @@ def windows(asked: Spans, bounds: Indices, size: int, context: int) -> tuple[Spa
     Returns the windows and the part of each whose answers count; those parts tile `asked`, in order.
     Each has `context` on both sides where there is text.
     """
-    run = np.searchsorted(bounds, asked.start, "right") - 1
+    run = owners_at(bounds, asked.start)
     first, last = np.maximum(asked.start - context, bounds[run]), np.minimum(asked.end + context, bounds[run + 1])
     inner = last - first - 2 * context
     counts = np.maximum(-(-inner // (size - 2 * context)), 1)

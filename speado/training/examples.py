@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from speado.references.chapters import Chapter, Paragraphs, in_parts
 from speado.references.matches import Matches
-from speado.text.arrays import Spans, bounds_of, decode
+from speado.text.arrays import Spans, bounds_of, decode, owners_at
 from speado.text.chunking import Chunking
 from speado.text.marks import NO_LABEL, spell
 
@@ -55,7 +55,7 @@ def examples_of(chapters: Iterable[Chapter], chunking: Chunking, index: "Referen
 def _examples(paragraphs: Paragraphs, chunking: Chunking, index: "ReferenceIndex | None") -> pa.Table:
     text = paragraphs.text
     chunks = chunking.chunks(text)
-    paragraph = np.searchsorted(text.bounds, chunks.start, "right") - 1
+    paragraph = owners_at(text.bounds, chunks.start)
     kept = paragraphs.is_punctuated()[paragraph]
     chunks, paragraph = Spans(chunks.start[kept], chunks.end[kept]), paragraph[kept]
 

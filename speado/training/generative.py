@@ -13,7 +13,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from speado.experts.generative.base import Base, open_base
 from speado.experts.generative.prompts import Template, spelt
 from speado.model import EXPERTS, REFERENCE, WEIGHTED, Manifest
-from speado.text.arrays import Flags, Labels, bounds_of, encode
+from speado.text.arrays import Flags, Labels, any_in, bounds_of, encode
 from speado.text.characters import Characters
 from speado.text.marks import MARKS
 from speado.training.adapters import save_adapter
@@ -115,7 +115,7 @@ class GenerativeTask(Task):
         spelling = self._tokens.table[answers]
         data = spelling[spelling > 0]
         is_mark = np.isin(encode(data.tobytes().decode()), encode(MARKS))[np.cumsum(data & 0xC0 != 0x80) - 1]
-        return np.diff(bounds_of(is_mark)[bounds_of(self._tokens.sizes[answers])]) > 0
+        return any_in(is_mark, bounds_of(self._tokens.sizes[answers]))
 
     def _losses(self, model: Any, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """For each token of the answers, its loss, and whether the likeliest token there has the marks wrong."""

@@ -14,10 +14,9 @@ from speado.encoder.pretrained import head_labels, load_base
 from speado.encoder.vocabulary import Vocabulary
 from speado.model import BUNDLED_ENCODER, locate
 from speado.text.arrays import Labels
-from speado.text.marks import CLOSES_EARLY, OPENS, STOP
+from speado.text.marks import CLOSES_EARLY, OPENS, STOP, label_numbers
 from speado.training.adapters import save_adapter, save_halved, with_adapter
 from speado.training.packing import run_packed
-from speado.training.views import label_numbers
 
 
 def bundled_labels() -> list[str]:

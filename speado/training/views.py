@@ -11,7 +11,7 @@ from speado.encoder.reading import tokens_of
 from speado.experts.tagging import nearest_outputs
 from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of, owners
 from speado.text.characters import Characters
-from speado.text.marks import NO_LABEL, QUOTES, TITLE, both_ends, parse_label
+from speado.text.marks import NO_LABEL, QUOTES, TITLE, both_ends, label_numbers
 from speado.text.passages import Passages
 from speado.training.editions import pair_bits, training_references
 
@@ -61,10 +61,6 @@ def right_outputs(labels: Labels, known: Labels, names: Sequence[str]) -> Flags:
     """For each label, which of a head's label `names` agree with it in all that is known."""
     outputs = label_numbers(names)
     return (outputs[nearest_outputs(labels, names)][:, None] ^ outputs) & known[:, None] == 0
-
-
-def label_numbers(names: Sequence[str]) -> Labels:
-    return np.array([parse_label(name) for name in names], np.int16)
 
 
 def whole_view(rows: pa.Table, longest: int) -> View:

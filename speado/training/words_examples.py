@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from speado.text.arrays import Codes, Floats, Indices, Labels, Spans, bounds_of, owners
+from speado.text.arrays import Codes, Floats, Indices, Labels, Spans, bounds_of, cut, owners
 from speado.text.marks import ends_sentence
 from speado.words.labels import begins_word, bounds_of_words, labels_of, tags_of
 from speado.words.layout import Layout
@@ -40,7 +40,7 @@ def examples_of(layout: Layout, labels: Labels, weights: Floats) -> pa.Table:
     characters = np.zeros(len(text), CHARACTER)
     characters["code"], characters["marks"] = text.codes, text.labels
     characters["labels"][han, : labels.shape[1]], characters["weights"][han, : labels.shape[1]] = labels, weights
-    sentences = np.union1d(text.bounds, np.flatnonzero(ends_sentence(text.labels)) + 1)
+    sentences = cut(text.bounds, after=ends_sentence(text.labels))
     characters["begins"][han[layout.clauses[:-1]]] = CLAUSE
     characters["begins"][sentences[:-1]] = SENTENCE
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from speado.experts.generative.tokens import Bytes, Tokens, utf8
-from speado.text.arrays import Flags, Floats, Indices, Labels, bounds_of, encode
+from speado.text.arrays import Flags, Floats, Indices, Labels, bounds_of, encode, owners_at
 from speado.text.characters import Characters
 from speado.text.decoding import PAIR_BONUS, RAREST_MOVE, STOP_THRESHOLD
 from speado.text.marks import MARKS, OPENERS, OPENS, QUOTE, STOP, both_ends
@@ -54,7 +54,7 @@ def candidates(tokens: Tokens, ranked: Indices, chances: Floats, at_start: Flags
 def _begin_with_quote(text: Characters, at_start: Flags) -> Indices:
     """The first characters of the paragraphs whose first quote mark is a closer."""
     quotes = np.flatnonzero(text.labels & both_ends(QUOTE))
-    answers, first = np.unique(np.searchsorted(text.bounds, quotes, "right") - 1, return_index=True)
+    answers, first = np.unique(owners_at(text.bounds, quotes), return_index=True)
     return text.bounds[answers[at_start[answers] & (text.labels[quotes[first]] & QUOTE << OPENS == 0)]]
 
 

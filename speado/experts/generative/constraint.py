@@ -11,7 +11,7 @@ from numba import njit
 
 from speado.experts.generative.grammar import ANYTHING_OPEN, CHARACTER, PARAGRAPH_START, Grammar, grammar
 from speado.experts.generative.tokens import END, Trie, utf8
-from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, decode, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, Labels, any_in, decode, encode, owners
 from speado.text.marks import CLOSERS, MARKS, OPENERS, OPENS, STOP, STOPS, spell
 
 # The columns of `Sources.symbols`: UTF-8, first byte lowest; the kind; a bit for each mark that may be added before it.
@@ -45,7 +45,7 @@ class Sources(NamedTuple):
         room[(before >= 0) & (is_character | is_opener | is_end)] |= _bits(CLOSERS)
         room &= ~(1 << kinds)  # a mark that the text has is copied, not added
         # The text's own pairs may be halves, whose other ends are in another paragraph or lost.
-        has_pairs = np.diff(bounds_of(labels >> OPENS > 0)[bounds]) > 0
+        has_pairs = any_in(labels >> OPENS > 0, bounds)
         room[np.flatnonzero(is_end)[has_pairs | ~ends]] |= MAY_END_OPEN
 
         data, offsets = utf8(decode(text))
