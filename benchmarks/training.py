@@ -20,12 +20,12 @@ from speado.model import BUNDLED_ENCODER, PLAIN
 from speado.references.chapters import read_chapters
 from speado.text.chunking import Chunking
 from speado.training.adapters import with_adapter
-from speado.training.examples import examples_of
+from speado.training.experts.examples import examples_of
+from speado.training.experts.tagging import Recipe, TaggingTask
+from speado.training.experts.views import whole_view
 from speado.training.local import shuffled
 from speado.training.loop import to_device
-from speado.training.tagging import Recipe, TaggingTask
 from speado.training.task import Config
-from speado.training.views import whole_view
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BATCH = 128 if DEVICE.type == "cuda" else 8

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from speado.references.chapters import Chapter
-from speado.training.backbone import train_backbone
+from speado.training.backbone.train import train_backbone
 from speado.training.task import Config
-from speado.training.words import train_words
-from speado.training.words_methods import Methods, Recipe
+from speado.training.words.methods import Methods, Recipe
+from speado.training.words.train import train_words
 from speado.words.model import WordModel
 from speado.words.scoring import score_words
 from speado.words.tagged import Words, read_tagged

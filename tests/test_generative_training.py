@@ -10,8 +10,8 @@ from speado.references.chapters import Chapter
 from speado.references.index import ReferenceIndex
 from speado.scoring import without_marks
 from speado.text.chunking import Chunking
-from speado.training.examples import examples_of
-from speado.training.generative import GenerativeTask, manifest_for
+from speado.training.experts.examples import examples_of
+from speado.training.experts.generative import GenerativeTask, manifest_for
 from speado.training.local import train_here
 from speado.training.task import Config
 

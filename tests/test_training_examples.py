@@ -10,11 +10,11 @@ from speado.references.index import ReferenceIndex
 from speado.text.arrays import decode, owners
 from speado.text.chunking import Chunking
 from speado.text.marks import MARKS, NO_LABEL, parse_label
-from speado.training.editions import training_references
-from speado.training.examples import examples_of, hold_out
-from speado.training.streams import pieces_of, stream_of
-from speado.training.tagging import mark_losses
-from speado.training.views import known_bits, parse, random_view, right_outputs, whole_view
+from speado.training.backbone.streams import pieces_of, stream_of
+from speado.training.experts.editions import training_references
+from speado.training.experts.examples import examples_of, hold_out
+from speado.training.experts.tagging import mark_losses
+from speado.training.experts.views import known_bits, parse, random_view, right_outputs, whole_view
 
 TEXTS = st.text("天地玄黃𠀀\ue000a1 \n（）" + MARKS, max_size=80)
 

@@ -15,15 +15,15 @@ from speado.errors import SpeadoError, UsageError
 from speado.model import EXPERTS, Model
 from speado.references.chapters import Chapter
 from speado.text.chunking import Chunking
-from speado.training.backbone import train_backbone
-from speado.training.blueprint import Blueprint
+from speado.training.backbone.blueprint import Blueprint
+from speado.training.backbone.train import train_backbone
 from speado.training.destination import Destination
-from speado.training.examples import examples_of
-from speado.training.experts import Plan, train_experts
+from speado.training.experts.examples import examples_of
+from speado.training.experts.tagging import TaggingTask
+from speado.training.experts.train import Plan, train_experts
+from speado.training.experts.views import whole_view
 from speado.training.local import run_name, train_here
-from speado.training.tagging import TaggingTask
 from speado.training.task import Config
-from speado.training.views import whole_view
 
 UNSEEN = sentences(5, seed=1)
 

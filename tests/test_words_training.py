@@ -11,13 +11,13 @@ from speado.errors import SpeadoError
 from speado.text.arrays import decode
 from speado.text.passages import Passages
 from speado.training.local import train_here
-from speado.training.words import train_words, validation_scores
-from speado.training.words_examples import gold_examples, replace_words, unpack
-from speado.training.words_methods import Methods, Recipe
-from speado.training.words_network import crf_loss
-from speado.training.words_nouns import with_settled_nouns
-from speado.training.words_task import WordsTask
-from speado.training.words_teaching import Lesson, without_overlap
+from speado.training.words.examples import gold_examples, replace_words, unpack
+from speado.training.words.methods import Methods, Recipe
+from speado.training.words.network import crf_loss
+from speado.training.words.nouns import with_settled_nouns
+from speado.training.words.task import WordsTask
+from speado.training.words.teaching import Lesson, without_overlap
+from speado.training.words.train import train_words, validation_scores
 from speado.words.labels import label_names, well_formed
 from speado.words.model import WordModel
 from speado.words.tagged import Words, parse_line

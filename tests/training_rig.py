@@ -3,7 +3,7 @@
 import random
 
 from speado.references.chapters import Chapter
-from speado.training.blueprint import Blueprint
+from speado.training.backbone.blueprint import Blueprint
 
 WORDS = "天地玄黃宇宙洪荒日月盈昃辰宿列張"
 

@@ -66,7 +66,7 @@ def experts(
     destination = Destination.new(output)
     chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
 
-    from speado.training.experts import Plan, train_experts
+    from speado.training.experts.train import Plan, train_experts
     from speado.training.ray_runs import on_ray
 
     plan = Plan(
@@ -127,8 +127,8 @@ def backbone(
     destination = Destination.new(output)
     chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
 
-    from speado.training.backbone import CONTINUED_RATE, NEW_RATE, default_steps, starting_encoder, train_backbone
-    from speado.training.blueprint import Blueprint
+    from speado.training.backbone.blueprint import Blueprint
+    from speado.training.backbone.train import CONTINUED_RATE, NEW_RATE, default_steps, starting_encoder, train_backbone
     from speado.training.ray_runs import on_ray
     from speado.training.task import Config
 

@@ -69,7 +69,7 @@ def words(
     """
     from speado.pipeline.locations import local_copy
     from speado.training.destination import Destination
-    from speado.training.words_methods import Methods, Recipe
+    from speado.training.words.methods import Methods, Recipe
     from speado.words.model import WordModel
 
     if (teacher or exclude) and not unlabelled:
@@ -94,8 +94,8 @@ def words(
     destination, gold = Destination.new(output), _gold([*data, *(more_data or ())], skip_malformed)
 
     from speado.training.ray_runs import on_ray
-    from speado.training.words import train_words, validation_scores
-    from speado.training.words_teaching import Lesson, without_overlap
+    from speado.training.words.teaching import Lesson, without_overlap
+    from speado.training.words.train import train_words, validation_scores
 
     lesson = None
     if unlabelled:

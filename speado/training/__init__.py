@@ -1,1 +1,1 @@
-"""Training loops and their data."""
+"""One training loop, run here or on Ray Train, and a package for each thing that it trains."""

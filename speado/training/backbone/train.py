@@ -22,16 +22,16 @@ from speado.errors import UsageError
 from speado.model import BUNDLED_ENCODER, MANIFEST, Model, locate
 from speado.references.chapters import Chapter
 from speado.text.marks import NO_LABEL
+from speado.training.backbone.blueprint import Blueprint, save_native
+from speado.training.backbone.streams import PIECE, pieces_of, stream_of
 from speado.training.bases import absolute, is_causal
-from speado.training.blueprint import Blueprint, save_native
 from speado.training.destination import refuse_existing
-from speado.training.examples import hold_out
+from speado.training.experts.examples import hold_out
+from speado.training.experts.tagging import divergences, mark_losses
+from speado.training.experts.views import right_outputs
 from speado.training.local import Runner, train_here
 from speado.training.loop import to_device
-from speado.training.streams import PIECE, pieces_of, stream_of
-from speado.training.tagging import divergences, mark_losses
 from speado.training.task import Batch, Config, Task
-from speado.training.views import right_outputs
 
 # The shares of the batches that are cut into windows of each length.
 LENGTHS = {512: 0.35, 256: 0.35, 128: 0.15, 64: 0.1, 32: 0.05}

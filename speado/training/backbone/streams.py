@@ -10,7 +10,7 @@ from speado.references.chapters import LONGEST_CLAUSE, Chapter, Paragraphs, in_p
 from speado.text.arrays import Codes, Labels, encode, owners
 from speado.text.marks import NO_LABEL
 from speado.text.symbols import is_han
-from speado.training.views import in_half, known_bits, per_token
+from speado.training.experts.views import in_half, known_bits, per_token
 
 PIECE = 1024  # code points, about
 RUNNING = 0.25  # the share of the pieces that lose their paragraph edges, as text from a scan does

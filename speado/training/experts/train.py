@@ -18,10 +18,10 @@ from speado.text.chunking import Chunking
 from speado.training.bases import absolute, copied, is_causal
 from speado.training.curves import to_stderr
 from speado.training.destination import assembled, refuse_existing, work_folder
-from speado.training.examples import examples_of, hold_out
-from speado.training.generative import PAPER, GenerativeTask, manifest_for
+from speado.training.experts.examples import examples_of, hold_out
+from speado.training.experts.generative import PAPER, GenerativeTask, manifest_for
+from speado.training.experts.tagging import TaggingTask
 from speado.training.local import Runner, run_name, train_here
-from speado.training.tagging import TaggingTask
 from speado.training.task import Config, Task
 
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 3, 30, 2000  # unless the steps are given

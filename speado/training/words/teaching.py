@@ -10,8 +10,8 @@ from speado.text.arrays import Floats, Indices, Labels, Spans, batches, bounds_o
 from speado.text.passages import Passages
 from speado.text.symbols import is_han
 from speado.training.curves import to_stderr
-from speado.training.words_examples import TARGETS, examples_of
-from speado.training.words_nouns import run_hashes, with_settled_nouns
+from speado.training.words.examples import TARGETS, examples_of
+from speado.training.words.nouns import run_hashes, with_settled_nouns
 from speado.words.layout import Layout
 from speado.words.model import WordModel
 from speado.words.tagger import WordTagger

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from speado.text.arrays import Codes, Flags, Floats, Indices, Labels, Spans, owners
 from speado.text.folding import fold
-from speado.training.words_examples import packed, unpack
+from speado.training.words.examples import packed, unpack
 from speado.words.labels import best_words, bounds_of_words, labels_of, tags_of, well_formed
 
 LENGTHS = range(2, 7)

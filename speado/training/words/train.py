@@ -11,16 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from speado.errors import SpeadoError
-from speado.training.backbone import starting_encoder
+from speado.training.backbone.train import starting_encoder
 from speado.training.bases import copied
 from speado.training.curves import to_stderr
 from speado.training.destination import assembled, refuse_existing, work_folder
 from speado.training.local import Runner, run_name, train_here
 from speado.training.task import Config
-from speado.training.words_examples import gold_examples
-from speado.training.words_methods import Recipe
-from speado.training.words_task import WordsTask
-from speado.training.words_teaching import Lesson
+from speado.training.words.examples import gold_examples
+from speado.training.words.methods import Recipe
+from speado.training.words.task import WordsTask
+from speado.training.words.teaching import Lesson
 from speado.words.labels import MOST_TAGS
 from speado.words.layout import Layout
 from speado.words.model import WordModel

@@ -20,7 +20,7 @@ from speado.text.arrays import decode
 from speado.text.characters import UNREADABLE
 from speado.text.folding import fold
 from speado.text.marks import CLOSES_EARLY, MARKS, label_name
-from speado.training.examples import PART
+from speado.training.experts.examples import PART
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[SEP]", "[MASK]")
 MOST_TOKENS, MOST_LABELS = 10_240, 64

@@ -17,10 +17,10 @@ from speado.text.arrays import Flags, Labels, any_in, bounds_of, encode
 from speado.text.characters import Characters
 from speado.text.marks import MARKS
 from speado.training.adapters import save_adapter
-from speado.training.editions import training_references
+from speado.training.experts.editions import training_references
+from speado.training.experts.views import parse
 from speado.training.loop import to_device
 from speado.training.task import Batch, Task
-from speado.training.views import parse
 
 # What the paper states, as settings of `Config`. Its β1, β2 and λ are the defaults of every run.
 PAPER = {"learning_rate": 1e-5, "batch_size": 2}

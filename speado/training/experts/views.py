@@ -13,7 +13,7 @@ from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of, 
 from speado.text.characters import Characters
 from speado.text.marks import NO_LABEL, QUOTES, TITLE, both_ends, label_numbers
 from speado.text.passages import Passages
-from speado.training.editions import pair_bits, training_references
+from speado.training.experts.editions import pair_bits, training_references
 
 EVERY_BIT = 0x7FFF
 ALL_SHOWN, HALF_SHOWN = 0.08, 0.04  # shares of the chunks

@@ -12,11 +12,11 @@ from torch.nn import functional
 from speado.experts.tagging import nearest_outputs
 from speado.model import PLAIN, REFERENCE, WEIGHTED
 from speado.text.marks import NO_LABEL, STOP
+from speado.training.experts.tagger import Tagger
+from speado.training.experts.views import View, known_bits, random_view, right_outputs, whole_view
 from speado.training.loop import to_device
 from speado.training.packing import pack, run_packed
-from speado.training.tagger import Tagger
 from speado.training.task import Batch, Task
-from speado.training.views import View, known_bits, random_view, right_outputs, whole_view
 
 VALIDATION_BATCH = 64
 

@@ -21,9 +21,9 @@ from speado.text.arrays import owners
 from speado.training.adapters import save_adapter, with_adapter
 from speado.training.packing import pack
 from speado.training.task import Batch, Task
-from speado.training.words_examples import cut_at_random, replace_words, unpack
-from speado.training.words_methods import Methods
-from speado.training.words_network import Network, NetworkEngine, crf_loss
+from speado.training.words.examples import cut_at_random, replace_words, unpack
+from speado.training.words.methods import Methods
+from speado.training.words.network import Network, NetworkEngine, crf_loss
 from speado.words.labels import begins_word, label_names, well_formed
 from speado.words.model import TRANSITIONS, WordModel
 from speado.words.scoring import score_words

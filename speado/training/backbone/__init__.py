@@ -1,0 +1,1 @@
+"""`speado train backbone`: the encoder under the adapters."""

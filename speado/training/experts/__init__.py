@@ -1,0 +1,1 @@
+"""`speado train experts`: the adapters of both families."""

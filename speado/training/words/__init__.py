@@ -1,0 +1,1 @@
+"""`speado train words`: word taggers."""
