@@ -23,7 +23,7 @@ from speado.encoder.engine import usable_cpus
 from speado.experts.loading import ExpertSpec
 from speado.formats.document import ReadOptions
 from speado.model import PLAIN, Manifest, Model
-from speado.pipeline.job import run_job
+from speado.pipeline.job.run import run_job
 from speado.pipeline.local import LocalRunner
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Ask, Chunk, Reduce, stages_for

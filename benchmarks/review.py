@@ -17,9 +17,9 @@ import numpy as np
 import pyarrow.parquet as pq
 from playwright.sync_api import Page
 
-from speado.pipeline import job as corpus_job
-from speado.pipeline.edits import Export
-from speado.pipeline.output import OutputFolder
+from speado.pipeline.corrections.edits import Export
+from speado.pipeline.job import run as corpus_job
+from speado.pipeline.output.folder import OutputFolder
 from speado.review.applying import apply_edits
 from speado.review.selection import sheet_of_job
 from speado.text.arrays import Spans

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from speado.errors import SpeadoError
 from speado.experts.loading import ExpertSpec
 from speado.model import EXPERTS, Manifest, Model
-from speado.pipeline import job, work
+from speado.pipeline.job import run, work
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Ask, Chunk, LookUp, Reduce
 from speado.text.marks import NO_LABEL, parse_label
@@ -85,7 +85,7 @@ def main():
     work.COMMIT_SECONDS = 0.5
     try:
         options = {"address": given.address, "gpus": given.gpus, "stages_for": rule_stages}
-        summary = job.run_job([given.input], given.output, Settings(references=given.references), **options)
+        summary = run.run_job([given.input], given.output, Settings(references=given.references), **options)
     except SpeadoError as error:
         sys.exit(f"speado: {error}")
     sys.exit(not summary.is_clean)

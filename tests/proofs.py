@@ -6,9 +6,9 @@ from pathlib import Path
 from fakes import at_random
 
 from speado.model import DEFAULT_MODEL
-from speado.pipeline.edits import CONTEXT, Edit, Export, digest
-from speado.pipeline.job import run_job
-from speado.pipeline.output import OutputFolder
+from speado.pipeline.corrections.edits import CONTEXT, Edit, Export, digest
+from speado.pipeline.job.run import run_job
+from speado.pipeline.output.folder import OutputFolder
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Ask, stages_for
 

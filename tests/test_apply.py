@@ -9,10 +9,10 @@ from proofs import AWKWARD, Job
 
 from speado.cli.apply import apply as apply_command
 from speado.errors import SpeadoError
-from speado.pipeline.edits import Edit
-from speado.pipeline.galley import Galley
-from speado.pipeline.mirrors import Mirrors
-from speado.pipeline.output import OutputFolder
+from speado.pipeline.corrections.edits import Edit
+from speado.pipeline.corrections.galley import Galley
+from speado.pipeline.output.folder import OutputFolder
+from speado.pipeline.output.mirrors import Mirrors
 from speado.pipeline.results import passages_and_marks, table_of
 from speado.pipeline.words_stage import word_columns
 from speado.references.chapters import read_chapters

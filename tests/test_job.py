@@ -12,9 +12,11 @@ from job_rig import POISON, AskRule, RuleExpert, expected, lines, read_rows, rul
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
-from speado.pipeline import job, planning, sources, work
-from speado.pipeline.output import OutputFolder
-from speado.pipeline.runners import InProcess, Interrupted
+from speado.pipeline.job import planning, work
+from speado.pipeline.job import run as job
+from speado.pipeline.job.runners import InProcess, Interrupted
+from speado.pipeline.output import sources
+from speado.pipeline.output.folder import OutputFolder
 from speado.pipeline.settings import Settings
 
 BY_LINE = ReadOptions(lines="passages")

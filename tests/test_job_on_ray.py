@@ -101,8 +101,8 @@ def test_inputs_output_and_model_may_be_in_s3(bucket, cli, tmp_path):
 
 def test_a_lease_in_s3_keeps_a_second_job_out_until_its_holder_is_dead(bucket, monkeypatch):
     from speado.errors import SpeadoError
-    from speado.pipeline import locking
-    from speado.pipeline.output import OutputFolder
+    from speado.pipeline.output import locking
+    from speado.pipeline.output.folder import OutputFolder
 
     monkeypatch.setattr(locking, "RENEWAL_SECONDS", 0.3)
     first, second = (OutputFolder(f"s3://{bucket[1]}/out") for _ in range(2))

@@ -10,12 +10,12 @@ from job_rig import rule_stages
 
 from speado.experts.loading import Runtime
 from speado.model import EXPERTS
+from speado.pipeline.job.placement import Hardware, gpus_needed, place
+from speado.pipeline.job.planning import Pace, gaps, groups
+from speado.pipeline.job.units import Unit
 from speado.pipeline.local import BATCH_CHARACTERS
-from speado.pipeline.placement import Hardware, gpus_needed, place
-from speado.pipeline.planning import Pace, gaps, groups
+from speado.pipeline.output.sources import Source
 from speado.pipeline.settings import Settings
-from speado.pipeline.sources import Source
-from speado.pipeline.units import Unit
 
 
 def stages_of(family="tagging", **settings):

@@ -12,7 +12,7 @@ from proofs import AWKWARD, ENCODER, EXAMPLES, Job
 
 from speado.cli.apply import apply
 from speado.cli.review import review
-from speado.pipeline.galley import Galley
+from speado.pipeline.corrections.galley import Galley
 from speado.pipeline.results import table_of
 from speado.references.matches import Matches
 from speado.review.sheet import Sheet

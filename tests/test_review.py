@@ -10,7 +10,7 @@ from speado.cli.apply import apply
 from speado.cli.review import review
 from speado.cli.strip import strip
 from speado.errors import SpeadoError, UsageError
-from speado.pipeline.edits import FORMAT
+from speado.pipeline.corrections.edits import FORMAT
 from speado.review import selection, single
 
 BOOKS = {

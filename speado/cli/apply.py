@@ -22,7 +22,7 @@ def apply(
     A job's folder is corrected in place, and keeps the edits when the job runs again.
     A single file is left as it is, and printed with its marks.
     """
-    from speado.pipeline.edits import Export
+    from speado.pipeline.corrections.edits import Export
     from speado.review.applying import apply_edits
     from speado.review.selection import enclosing_job
     from speado.review.single import edited_file

@@ -64,7 +64,7 @@ def punctuate(
     if not output or not inputs or "-" in inputs or "" in inputs:
         raise UsageError("With -o DIR, name the files or folders to punctuate: a job cannot resume standard input")
 
-    from speado.pipeline.job import run_job
+    from speado.pipeline.job.run import run_job
 
     summary = run_job(inputs, output, settings, reading, address=address, gpus=gpus)
     raise typer.Exit(0 if summary.is_clean else 1)

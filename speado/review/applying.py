@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from speado.errors import SpeadoError
-from speado.pipeline.correcting import (
+from speado.pipeline.corrections.correcting import (
     by_their_source,
     groups_of_rows,
     mirrored_original,
@@ -11,9 +11,9 @@ from speado.pipeline.correcting import (
     store,
     stored_edits,
 )
-from speado.pipeline.edits import Edit
-from speado.pipeline.galley import Galley
-from speado.pipeline.output import OutputFolder
+from speado.pipeline.corrections.edits import Edit
+from speado.pipeline.corrections.galley import Galley
+from speado.pipeline.output.folder import OutputFolder
 
 
 @dataclass

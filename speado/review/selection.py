@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from speado.errors import SpeadoError, UsageError
-from speado.pipeline.correcting import groups_of_rows, stored_edits
-from speado.pipeline.galley import Galley
+from speado.pipeline.corrections.correcting import groups_of_rows, stored_edits
+from speado.pipeline.corrections.galley import Galley
 from speado.pipeline.locations import Location, is_remote
-from speado.pipeline.output import OutputFolder, is_output_folder
+from speado.pipeline.output.folder import OutputFolder, is_output_folder
 from speado.review.sheet import MAX_CHARACTERS, Sheet
 
 

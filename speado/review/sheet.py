@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from speado.errors import UsageError
-from speado.pipeline.edits import CONTEXT, FORMAT, digest
-from speado.pipeline.galley import Galley
+from speado.pipeline.corrections.edits import CONTEXT, FORMAT, digest
+from speado.pipeline.corrections.galley import Galley
 from speado.pipeline.locations import naming
 from speado.storage import write_atomically
 from speado.text.arrays import Flags, Floats, Indices, decode

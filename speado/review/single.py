@@ -9,8 +9,8 @@ import pyarrow as pa
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import Document, ReadOptions
 from speado.formats.inputs import read_file
-from speado.pipeline.edits import Export, digest
-from speado.pipeline.galley import Galley
+from speado.pipeline.corrections.edits import Export, digest
+from speado.pipeline.corrections.galley import Galley
 from speado.pipeline.local import LocalRunner
 from speado.pipeline.results import marked_columns, passages_and_marks, table_of
 from speado.pipeline.settings import Settings

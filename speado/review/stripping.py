@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from speado.errors import SpeadoError, UsageError
-from speado.pipeline.correcting import groups_of_rows, mirrored_original
+from speado.pipeline.corrections.correcting import groups_of_rows, mirrored_original
 from speado.pipeline.locations import Location, naming
-from speado.pipeline.output import OutputFolder
+from speado.pipeline.output.folder import OutputFolder
 from speado.storage import atomic
 from speado.text.passages import Marks
 

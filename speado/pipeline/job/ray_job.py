@@ -23,13 +23,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from speado.errors import SpeadoError
 from speado.pipeline.cluster import connect
+from speado.pipeline.job.placement import Hardware, Pool, gpus_needed, place
+from speado.pipeline.job.planning import groups
+from speado.pipeline.job.ray_nodes import refuse_unseen, requesting, wait_for, watching
+from speado.pipeline.job.runners import Interrupted, Recipe, Sizer
+from speado.pipeline.job.units import Share, Unit, Worker, cause_of, finish, read_units
 from speado.pipeline.locations import Location
-from speado.pipeline.placement import Hardware, Pool, gpus_needed, place
-from speado.pipeline.planning import groups
-from speado.pipeline.ray_nodes import refuse_unseen, requesting, wait_for, watching
-from speado.pipeline.runners import Interrupted, Recipe, Sizer
 from speado.pipeline.stages import Stage
-from speado.pipeline.units import Share, Unit, Worker, cause_of, finish, read_units
 
 # Enough to keep work off a head node without CPUs. They differ, or Ray Data would read inside the first pool.
 ACTOR_CPUS, TASK_CPUS = 0.01, 0.02

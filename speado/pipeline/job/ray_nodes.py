@@ -12,9 +12,9 @@ from ray.autoscaler.sdk import request_resources
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from speado.errors import SpeadoError
+from speado.pipeline.job.placement import Hardware
+from speado.pipeline.job.runners import Interrupted, Outgrown
 from speado.pipeline.locations import Location
-from speado.pipeline.placement import Hardware
-from speado.pipeline.runners import Interrupted, Outgrown
 
 PATIENCE_SECONDS = 1800  # for a cluster to bring up workers
 WATCH_SECONDS = 5

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from speado.errors import SpeadoError
-from speado.pipeline.columns import ROW, carried, widened
+from speado.pipeline.job.units import END, Range, Unit, cause_of
 from speado.pipeline.local import BATCH_CHARACTERS
-from speado.pipeline.sources import Source
-from speado.pipeline.units import END, Range, Unit, cause_of
+from speado.pipeline.output.columns import ROW, carried, widened
+from speado.pipeline.output.sources import Source
 
 # What one task reads or mirrors.
 GROUP_BYTES = 8 * 2**20

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from speado.pipeline.job.units import Share, Unit, Worker, finish, read_units
 from speado.pipeline.locations import local_copy
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Stage
-from speado.pipeline.units import Share, Unit, Worker, finish, read_units
 
 # The size for the next unit, given how many are under way at once.
 Sizer = Callable[[int], int]

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 from speado.errors import SpeadoError
 from speado.formats.document import Document
 from speado.formats.reading import read_document
-from speado.pipeline.edits import Edit, Export, digest
-from speado.pipeline.galley import Galley, with_columns
-from speado.pipeline.output import OutputFolder
-from speado.pipeline.parts import by_source
+from speado.pipeline.corrections.edits import Edit, Export, digest
+from speado.pipeline.corrections.galley import Galley, with_columns
+from speado.pipeline.output.folder import OutputFolder
+from speado.pipeline.output.parts import by_source
 from speado.pipeline.results import passages_and_marks
 from speado.pipeline.settings import Settings
 from speado.text.arrays import batches, bounds_of

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from speado.errors import SpeadoError
 from speado.formats.document import Document
-from speado.pipeline.columns import carried
+from speado.pipeline.output.columns import carried
+from speado.pipeline.output.sources import Source, release_memory
 from speado.pipeline.results import marked_columns, table_of
-from speado.pipeline.sources import Source, release_memory
 from speado.pipeline.stages import Batch, LookUp, Stage
 from speado.text.arrays import bounds_of
 from speado.text.passages import Marks, Passages

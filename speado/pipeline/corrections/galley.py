@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from speado.pipeline.edits import CONTEXT, GAP_MARKS, Edit, digest
+from speado.pipeline.corrections.edits import CONTEXT, GAP_MARKS, Edit, digest
 from speado.pipeline.results import marked_columns, passages_and_marks
 from speado.text import symbols
 from speado.text.arrays import Flags, Indices, bounds_of, decode, encode, owners, owners_at

@@ -19,12 +19,12 @@ import pyarrow.parquet as pq
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
-from speado.pipeline.columns import ROW, conform
 from speado.pipeline.locations import Location, naming
-from speado.pipeline.locking import Check, locked
-from speado.pipeline.mirrors import Mirrors
-from speado.pipeline.parts import Part, Tally, in_order
-from speado.pipeline.sources import STATE, Source
+from speado.pipeline.output.columns import ROW, conform
+from speado.pipeline.output.locking import Check, locked
+from speado.pipeline.output.mirrors import Mirrors
+from speado.pipeline.output.parts import Part, Tally, in_order
+from speado.pipeline.output.sources import STATE, Source
 from speado.storage import check_format
 
 FORMAT = 1

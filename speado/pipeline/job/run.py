@@ -9,18 +9,18 @@ from pathlib import Path
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
 from speado.pipeline.cluster import named_cluster, refuse_transient
-from speado.pipeline.correcting import groups_of_rows, mirrored_original, reapply
-from speado.pipeline.fingerprints import describe, refuse_change
+from speado.pipeline.corrections.correcting import groups_of_rows, mirrored_original, reapply
+from speado.pipeline.job.progress import Progress
+from speado.pipeline.job.runners import InProcess, Recipe
+from speado.pipeline.job.units import cause_of
+from speado.pipeline.job.work import Work
 from speado.pipeline.locations import Location
-from speado.pipeline.output import OutputFolder
-from speado.pipeline.progress import Progress
-from speado.pipeline.runners import InProcess, Recipe
+from speado.pipeline.output.fingerprints import describe, refuse_change
+from speado.pipeline.output.folder import OutputFolder
+from speado.pipeline.output.sources import Source, Survey, survey
+from speado.pipeline.output.summary import Summary
 from speado.pipeline.settings import Settings
-from speado.pipeline.sources import Source, Survey, survey
 from speado.pipeline.stages import Stage, stages_for
-from speado.pipeline.summary import Summary
-from speado.pipeline.units import cause_of
-from speado.pipeline.work import Work
 from speado.references.urls import with_password
 
 # This process is done with so little before Ray would have started.
@@ -60,7 +60,7 @@ def run_job(
         with _recorded(summary, folder):
             left = work.unfinished()
             if left and (named_cluster(address) or sum(source.size for source in left) > SMALL_JOB_BYTES):
-                from speado.pipeline.ray_job import on_ray
+                from speado.pipeline.job.ray_job import on_ray
 
                 seen = _must_be_seen(inputs, folder, recipe.settings)
                 with on_ray(recipe, address, gpus, seen, progress.say) as runner:

@@ -9,15 +9,15 @@ from contextlib import closing
 import pyarrow as pa
 
 from speado.errors import SpeadoError
-from speado.pipeline.columns import conform, widened
-from speado.pipeline.output import OutputFolder
-from speado.pipeline.parts import Tally
-from speado.pipeline.planning import Pace, gaps, groups, inspect_tables
-from speado.pipeline.progress import Progress
-from speado.pipeline.runners import Interrupted, Outgrown, Runner
-from speado.pipeline.sources import Source
-from speado.pipeline.summary import Summary
-from speado.pipeline.units import Range, Share, Unit
+from speado.pipeline.job.planning import Pace, gaps, groups, inspect_tables
+from speado.pipeline.job.progress import Progress
+from speado.pipeline.job.runners import Interrupted, Outgrown, Runner
+from speado.pipeline.job.units import Range, Share, Unit
+from speado.pipeline.output.columns import conform, widened
+from speado.pipeline.output.folder import OutputFolder
+from speado.pipeline.output.parts import Tally
+from speado.pipeline.output.sources import Source
+from speado.pipeline.output.summary import Summary
 
 COMMIT_SECONDS = 9
 COMMIT_BYTES = 16 * 2**20

@@ -11,9 +11,9 @@ import pyarrow as pa
 from speado.errors import SpeadoError
 from speado.formats.reading import read_document
 from speado.pipeline.locations import Location, naming
-from speado.pipeline.parts import Part, by_source, in_order
+from speado.pipeline.output.parts import Part, by_source, in_order
+from speado.pipeline.output.sources import STATE, Source, release_memory
 from speado.pipeline.results import passages_and_marks
-from speado.pipeline.sources import STATE, Source, release_memory
 
 _COLUMNS = ["source", "passage", "kind", "text", "marks", "removed"]
 

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from speado.pipeline.fingerprints import fingerprint
-from speado.pipeline.output import FORMAT, OutputFolder
+from speado.pipeline.output.fingerprints import fingerprint
+from speado.pipeline.output.folder import FORMAT, OutputFolder
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Editors' corrections, and keeping an output folder in step with them."""

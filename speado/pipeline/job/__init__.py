@@ -1,0 +1,1 @@
+"""The corpus job: what is left to do, and the runners that do it, here or on Ray."""

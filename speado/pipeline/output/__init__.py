@@ -1,0 +1,1 @@
+"""A job's output folder: its sources, Parquet parts and mirrored files."""
