@@ -1,6 +1,7 @@
 """Segmenting and tagging from Python."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -67,7 +68,7 @@ class Tagger:
             source, marks = passages[part], Marks()
             if to_punctuate[part].any():
                 kinds = np.where(to_punctuate[part], source.kinds, np.int8(Kind.HEADING))  # which get no marks
-                marks = self._punctuator.marks(Passages(source.codes, source.bounds, kinds, source.corner_quotes))
+                marks = self._punctuator.marks(replace(source, kinds=kinds))
             with self._lock:
                 found = self._tagger.tag(source.with_marks(marks))
             starts, ends = (offsets.tolist() for offsets in found.offsets_in(source, marks))

@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from speado.formats.reading import ReadOptions, read_document
+from speado.formats.document import ReadOptions
+from speado.formats.reading import read_document
 from speado.text.arrays import encode
 from speado.text.passages import Kind, Marks
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from speado.errors import SpeadoError, UsageError
 from speado.formats import limits
+from speado.formats.document import ReadOptions
 from speado.formats.inputs import list_inputs, read_file
-from speado.formats.reading import ReadOptions
 from speado.text.passages import Marks
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -112,6 +112,22 @@ def test_a_margin_that_may_be_chance_is_left_to_the_user(width, length, line_end
     assert texts(read(source, lines="wrapped")) == [PROSE[0][:length]]
 
 
+@pytest.mark.parametrize("line", ["# 學而", "卷之上", "　資治通鑑卷第一", "卷三 本紀", "第3回 宴桃園豪傑三結義"])
+def test_a_numbered_line_is_a_heading(line):
+    assert texts(read(f"{PROSE[0]}\n{line}\n{PROSE[1]}"), "heading") == [line]
+
+
+@pytest.mark.parametrize("line", ["夏四月", "林甫第十", "子堅別有傳", "注見卷三", "說在卷上", "第三回合即敗", "卷一。"])
+def test_a_short_sentence_is_no_heading(line):
+    assert texts(read(f"{PROSE[0]}\n\n{line}\n\n{PROSE[1]}"), "heading") == []
+
+
+def test_the_name_of_a_work_is_a_heading_only_above_its_text():
+    assert texts(read_file(EXAMPLES / "wrapped.txt"), "heading") == ["桃花源記"]
+    assert texts(read("曹操南征劉表\n表病卒"), "heading") == []
+    assert texts(read(f"夏四月\n{PROSE[0]}"), "heading") == []
+
+
 def test_the_user_overrides_the_lines():
     assert len(read(wrap(PROSE * 2, 22), lines="passages").passages) == wrap(PROSE * 2, 22).count("\n")
     assert texts(read("初鄭武公娶于申\n曰武姜生莊\n公及共叔段\n\n十年春", lines="wrapped")) == [PROSE[0][:17], "十年春"]
@@ -198,6 +214,14 @@ def test_no_chinese_passes_with_a_note(name, source):
 def test_the_style_of_quotes_is_the_files():
     assert read("曰「可」\n曰不可").passages.corner_quotes
     assert not read("曰“可”\n曰“不「可”").passages.corner_quotes
+
+
+def test_a_speech_is_followed_through_a_file_but_not_through_notes_or_rows():
+    lines = "曰「甲\n乙\n丙」\n丁\n曰「戊\n己\n曰「庚」"
+    assert read(lines).passages.in_speech.tolist() == [False, True] + [False] * 5
+    tei = read(TEI.format("<p>曰“甲<note>“注”</note></p><p>乙</p><p>丙”</p>"))
+    assert tei.passages.only(tei.passages.in_speech).texts() == ["乙"]
+    assert read("text\n" + lines, "rows.csv").passages.in_speech is None
 
 
 def test_listing(tmp_path):

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,6 +100,39 @@ def test_text_without_chinese_passes_through(text):
     assert punctuated(text, at_random(0)) == text
 
 
+@pytest.mark.parametrize("ornament", ["😀", "&", " & ", "❤\ufe0f", "👨\u200d👩\u200d👧", "○\ufe0f", "§→"])
+def test_an_ornament_draws_no_stop_of_its_own(ornament):
+    for seed in range(10):
+        result = punctuated(f"天地，{ornament}玄黃。{ornament}", at_random(seed))
+        assert result.count(ornament) == 2
+        assert not re.search(f"{ornament}[”’》]*[{STOPS}]", result)
+
+
+def test_a_symbol_for_a_lost_character_is_read_and_angles_are_brackets():
+    assert decode(Characters.of(Passages.of(["天■地〓玄😀,😀黃"])).codes) == "天□地□玄黃"
+    assert punctuated("<篇名>本草", reading("篇名：本草")) == "<篇名>：本草"
+
+
+def test_a_number_after_the_last_stop_gets_no_other():
+    assert punctuated("天地。12", reading("天地。12。")) == "天地。12"
+    assert punctuated("天地：12", reading("天地：12。")) == "天地：12。"
+
+
+def test_the_middle_of_a_speech_is_not_quoted_again():
+    expert, lines = reading("曰：“天。\n“地。”\n玄。”\n“黃。”"), ["曰：“天。", "地", "玄。”", "黃"]
+    expected = ["曰：“天。", "地。", "玄。”", "“黃。”"]
+    assert punctuated("\n".join(lines), expert) == "\n".join(expected)
+
+    apart = Passages.of(lines)
+    in_file = replace(apart, in_speech=apart.middles_of_speeches())
+    for passages, existing, middle in [
+        (Passages.join([apart[:1], in_file[1:]]), "keep", "地。"),
+        (apart, "keep", "“地。”"),
+        (in_file, "replace", "“地。”"),
+    ]:
+        assert passages.with_marks(reduce(passages, expert, existing=existing).outcome.marks).texts()[1] == middle
+
+
 def test_headings_stay_bare():
     assert not len(reduce(Passages.of([HAN], [Kind.HEADING]), at_random(0)).outcome.marks.codes)
 
@@ -139,6 +173,7 @@ def test_a_stop_outside_a_quote_stays_outside(text):
         ("王曰：“善哉何如”", {"existing": "replace", "quotes": "corner"}, "王曰：「善哉，何如？」"),
         ("王曰善哉……何如(?)", {"existing": "replace"}, "王曰：“善哉……何如(?)？”"),
         ("王曰。善哉何如。", {"existing": "upgrade"}, "王曰：“善哉何如？”"),
+        ("王曰。善哉。何如", {"existing": "upgrade"}, "王曰：“善哉，何如？”"),
         ("王曰。善。哉何如。", {"existing": "upgrade"}, "王曰：“善，哉何如？”"),
     ],
 )

@@ -1,11 +1,13 @@
 """`speado punctuate`: one file to the screen, or a corpus to a folder."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from speado.cli import options
+from speado.cli.streams import print_bytes, read_input
 from speado.errors import UsageError
 
 if TYPE_CHECKING:
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 def punctuate(
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INPUT]...", help="A file, or - for standard input. With -o: files and folders."),
+        typer.Argument(metavar="INPUT", help="A file, or - for standard input. With -o: files and folders."),
     ] = None,
     output: Annotated[
         str | None,
@@ -37,10 +39,14 @@ def punctuate(
     tensor_parallel: options.TensorParallel = 1,
     address: options.Address = None,
     gpus: Annotated[
-        int, typer.Option(metavar="N", min=0, show_default=False, help="Ask a cluster to grow to this many GPUs.")
+        int, typer.Option(metavar="N", min=0, show_default=False, help="With --address: ask for this many GPUs.")
     ] = 0,
 ) -> None:
-    """Add punctuation. Prints one file in its own format, or with -o writes a whole corpus to a folder."""
+    """Add punctuation to a file or a whole corpus.
+
+    Prints one file in its own format: plain text, Kanripo, TEI, JSONL, CSV or Parquet. With -o, writes any number
+    of files to a folder, which `speado review` can show. The inputs are never changed.
+    """
     from speado.experts.loading import Runtime
     from speado.formats.document import ReadOptions
     from speado.pipeline.settings import Settings
@@ -62,7 +68,7 @@ def punctuate(
         _print(inputs or ["-"], reading, settings)
         return
     if not output or not inputs or "-" in inputs or "" in inputs:
-        raise UsageError("With -o DIR, name the files or folders to punctuate: a job cannot resume standard input")
+        raise UsageError("With -o DIR, name the files or folders to punctuate: standard input can only be printed")
 
     from speado.pipeline.job.run import run_job
 
@@ -71,20 +77,12 @@ def punctuate(
 
 
 def _print(inputs: list[str], reading: "ReadOptions", settings: "Settings") -> None:
-    from pathlib import Path
-
-    from speado.formats.decoding import COMPRESSIONS
-    from speado.formats.inputs import read_file
+    from speado.formats.compression import COMPRESSIONS
     from speado.pipeline.local import LocalRunner
 
     if len(inputs) > 1 or Path(inputs[0]).is_dir() or "://" in inputs[0]:
         raise UsageError("Several files, a folder or a URL need a folder to write to: add -o DIR")
-    if inputs == ["-"] and sys.stdin.isatty():
-        print("Type or paste the text, and end it with Ctrl-D.", file=sys.stderr)
-    document = read_file(inputs[0], reading)
+    document = read_input(inputs[0], reading)
     if sys.stdout.isatty() and (document.format == "parquet" or Path(inputs[0]).suffix in COMPRESSIONS):
         raise UsageError(f"{inputs[0]} is not text that a screen can show: add `> FILE`, or -o DIR")
-    for note in document.notes:
-        print(note, file=sys.stderr)
-    sys.stdout.buffer.write(document.render(LocalRunner(settings).marks(document.passages)))
-    sys.stdout.buffer.flush()
+    print_bytes(document.render(LocalRunner(settings).marks(document.passages)))

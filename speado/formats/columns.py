@@ -10,6 +10,7 @@ from itertools import compress, pairwise
 
 import numpy as np
 
+from speado.formats.headings import BYLINE, CATALOGUE_ENTRY, SENTENCE, TITLE
 from speado.formats.lines import SPACES, any_of, count_in, is_prose, usual_length
 from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, decode, encode, runs_of
 from speado.text.marks import CORNER_QUOTES, MARKS
@@ -21,14 +22,6 @@ MAX_HANGING_INDENT = 2
 FINAL_PARTICLES = "也矣焉哉乎耳爾歟耶邪云。？！”」"
 PAUSES = "，、：；"
 
-_NUMBER = "[一二三四五六七八九十百千廿卅]"
-TITLE = re.compile(
-    rf"^欽定四庫全書|(?:[卷巻]之?[上中下首末]|(?:[卷巻][第之]?|(?<![為爲士及])第){_NUMBER})"
-    rf"(?:{_NUMBER}|[之上中下])*(?:[考攷][證証]|目[錄録])?$"
-)
-CATALOGUE_ENTRY = re.compile(rf"[^有凡共].*{_NUMBER}[卷巻]$")
-BYLINE = re.compile("[撰注註疏編輯著纂]$")
-SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
 GAP = re.compile(f"([{SPACES}]+)")
 BYLINE_WITHIN = 5  # paragraphs from the top
 

@@ -1,18 +1,9 @@
-"""From bytes to text: out of their compression and their encoding."""
+"""From bytes to text, in the encodings in which Chinese texts are kept."""
 
-import bz2
 import codecs
-import gzip
-import io
-import lzma
 import re
-import zlib
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
 
 from speado.errors import SpeadoError
-from speado.formats.limits import check_size
 from speado.text.arrays import encode
 from speado.text.symbols import is_han
 
@@ -31,47 +22,6 @@ TELLING_CHARACTERS = 7  # with fewer, GB18030 is often taken for Big5
 CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 UTF8_PHRASE = re.compile(rb"(?:[\xe4-\xe9][\x80-\xbf]{2}){5}")
 HAN_PAIR = re.compile("[一-鿿]{2}")  # accented Latin letters decode as lone characters
-
-
-class Compression(NamedTuple):
-    name: str
-    magic: re.Pattern[bytes]
-    open: Callable[[io.BytesIO], Any]
-    compress: Callable[[bytes], bytes]
-
-    def decompress(self, content: bytes) -> bytes:
-        stream, unpacked = self.open(io.BytesIO(content)), io.BytesIO()
-        try:
-            while block := stream.read(1 << 24):
-                unpacked.write(block)
-                check_size(unpacked.tell(), "unpacked, it")
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise SpeadoError(f"it is damaged or cut short ({self.name}: {error}): fetch it again") from None
-        return unpacked.getvalue()
-
-
-def _open_zstd(file: io.BytesIO) -> Any:
-    import pyarrow as pa
-
-    return pa.input_stream(file, compression="zstd")
-
-
-def _compress_zstd(content: bytes) -> bytes:
-    import pyarrow as pa
-
-    return pa.compress(content, "zstd", asbytes=True)
-
-
-COMPRESSIONS = {
-    ".gz": Compression("gzip", re.compile(b"\x1f\x8b"), gzip.open, partial(gzip.compress, compresslevel=1, mtime=0)),
-    ".bz2": Compression("bzip2", re.compile(b"BZh[1-9](1AY|\x17rE)"), bz2.open, bz2.compress),
-    ".xz": Compression("xz", re.compile(b"\xfd7zXZ\x00"), lzma.open, partial(lzma.compress, preset=1)),
-    ".zst": Compression("zstd", re.compile(b"\\(\xb5/\xfd"), _open_zstd, _compress_zstd),
-}
-
-
-def compression_of(content: bytes) -> Compression | None:
-    return next((kind for kind in COMPRESSIONS.values() if kind.magic.match(content)), None)
 
 
 def decode_text(content: bytes, encoding: str | None) -> tuple[str, str]:

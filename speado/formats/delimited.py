@@ -109,7 +109,7 @@ class _Cells:
         """Its text in each row, where each code point stands, and which rows reach that far."""
         is_present = self.rows.lengths > number
         chosen = self.rows.start[is_present] + number
-        cells = Spans(self.spans.start[chosen], self.spans.end[chosen])
+        cells = self.spans.only(chosen)
         positions = cells.indices()
         is_doubled = (self.codes[positions] == ord('"')) & np.repeat(self.is_quoted[chosen], cells.lengths)
         is_kept = ~is_doubled | (np.cumsum(is_doubled) % 2 == 1)

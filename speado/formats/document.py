@@ -60,7 +60,7 @@ class Source:
     def render(self, marks: Marks) -> bytes:
         reach = self.reach or self.spans
         offsets = np.where(opens(marks.codes), reach.start[marks.anchors], reach.end[marks.anchors])
-        removed = Spans(self.spans.start[marks.removed], self.spans.end[marks.removed]).indices()
+        removed = self.spans.only(marks.removed).indices()
         return decode(splice(self.codes, offsets, marks.codes, np.sort(removed))).encode()
 
     def document(self, format: Format, passages: Passages, page_breaks: dict[int, str] | None = None) -> Document:

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from speado.errors import SpeadoError
+from speado.formats.compression import unpacked
+from speado.formats.decoding import decode_text
 from speado.formats.document import Document, ReadOptions
-from speado.formats.limits import MAX_BYTES
+from speado.formats.limits import MAX_BYTES, check_size
 from speado.formats.reading import SUFFIXES, read_document, suffix_of
 
 STDIN = "-"
@@ -43,14 +45,29 @@ def list_inputs(paths: Iterable[str | Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def name_of(path: str | Path) -> str:
+    return "standard input" if str(path) == STDIN else str(path)
+
+
 def read_file(path: str | Path, options: ReadOptions | None = None) -> Document:
-    name = "standard input" if str(path) == STDIN else str(path)
+    return read_document(name_of(path), _read_bytes(path), options)
+
+
+def read_text(path: str | Path, encoding: str | None = None) -> str:
+    """The whole text of a file whose format is not one of passages."""
+    content = _read_bytes(path)
+    try:
+        check_size(len(content))
+        return decode_text(unpacked(content), encoding)[0].removeprefix("\ufeff")
+    except SpeadoError as error:
+        raise SpeadoError(f"{name_of(path)}: {error}") from None
+
+
+def _read_bytes(path: str | Path) -> bytes:
     try:
         if str(path) == STDIN:
-            content = sys.stdin.buffer.read(MAX_BYTES + 1)
-        else:
-            with Path(path).open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
+            return sys.stdin.buffer.read(MAX_BYTES + 1)
+        with Path(path).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise SpeadoError(f"{name}: {error.strerror}") from None
-    return read_document(name, content, options)
+        raise SpeadoError(f"{name_of(path)}: {error.strerror}") from None

@@ -43,7 +43,7 @@ def read_kanripo(text: str) -> Document:
     is_text = covered(body, size) & ~is_hidden & ~notes.is_syntax
     # A line of markup alone is no column, but an empty line is a blank one.
     is_column = (body.lengths > 0) | (count_in(is_markup, lines) == 0)
-    lines, body = (Spans(spans.start[is_column], spans.end[is_column]) for spans in (lines, body))
+    lines, body = lines.only(is_column), body.only(is_column)
     indents, is_starred = count_in(is_space, Spans(lines.start, body.start)), count_in(stars, lines) > 0
     columns = Columns.of(read, body, is_text, notes.is_inside, notes.padding(is_text), indents, is_starred)
     paragraph_of_column, is_heading = columns.paragraphs()
@@ -56,7 +56,7 @@ def read_kanripo(text: str) -> Document:
     kinds = np.select([in_note[firsts], is_heading[paragraph[firsts]]], [Kind.NOTE, Kind.HEADING], Kind.MAIN)
 
     positions = positions[order]
-    source = Source(codes, Spans(positions, ends[positions]), Spans(reach.start[order], reach.end[order]))
+    source = Source(codes, Spans(positions, ends[positions]), reach.only(order))
     page_breaks = {match.start(): match[1] for match in PAGE_BREAK.finditer(text)}
     return source.document("kanripo", Passages(read[positions], bounds, kinds.astype(np.int8)), page_breaks)
 
@@ -93,9 +93,7 @@ class _Notes:
     @classmethod
     def of(cls, codes: Codes, is_hidden: Flags) -> "_Notes":
         is_parenthesis = any_of(codes, "()") & ~is_hidden
-        found = np.flatnonzero(is_parenthesis)
-        is_pair = (codes[found[:-1]] == ord("(")) & (codes[found[1:]] == ord(")"))
-        spans = Spans(found[:-1][is_pair], found[1:][is_pair] + 1)
+        spans = Spans.paired(is_parenthesis & (codes == ord("(")), is_parenthesis & (codes == ord(")")))
         is_inside = covered(spans, len(codes))
         is_slash = is_inside & (codes == ord("/")) & ~is_hidden
         return cls(spans, np.flatnonzero(is_slash), is_inside, is_parenthesis | is_slash)
@@ -121,7 +119,7 @@ class _Notes:
         runs = Spans.between(runs_of(2 * paragraph + in_note))
         is_name = in_note[runs.start] & (codes[text.start[runs.start]] == ord("臣")) & (runs.lengths <= MAX_NAME)
         is_name &= count_in(any_of(codes[text.start], "也曰音"), runs) == 0
-        names = Spans(runs.start[is_name], runs.end[is_name])
+        names = runs.only(is_name)
         in_note[names.indices()] = False
         reach = Spans(text.start.copy(), text.end.copy())
         reach.start[names.start] = self.spans.start[self.around(text.start[names.start])]

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from speado.formats.compression import unpacked
 from speado.formats.document import Document, Lines, Source
+from speado.formats.headings import find_headings
 from speado.formats.lines import SPACES, any_of, count_in, covered, is_prose, lines_of, trim, usual_length
 from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
 from speado.text.marks import STOPS
-from speado.text.passages import Passages
+from speado.text.passages import Kind, Marks, Passages
 from speado.text.symbols import is_han
 
 MIN_WIDTH, MAX_TITLES = 8, 4
@@ -25,12 +27,13 @@ def read_plain(text: str, lines: Lines | None) -> Document:
     runs_on = layout.runs_on() if is_wrapped else np.zeros(len(has_text), bool)
     continues = np.append(False, runs_on[:-1])
     spans = Spans(np.where(continues, layout.body.start, spans.start), np.where(runs_on, layout.body.end, spans.end))
-    spans = Spans(spans.start[has_text], spans.end[has_text])
+    spans = spans.only(has_text)
 
     bounds = bounds_of(spans.lengths)[np.append(~continues[has_text], True)]
     positions = spans.indices()
-    passages = Passages(layout.codes[positions], bounds, np.zeros(len(bounds) - 1, np.int8))
-    document = Source(layout.codes, Spans(positions, positions + 1)).document("plain", passages)
+    codes = layout.codes[positions]
+    kinds = np.where(find_headings(codes, bounds), np.int8(Kind.HEADING), np.int8(Kind.MAIN))
+    document = Source(layout.codes, Spans(positions, positions + 1)).document("plain", Passages(codes, bounds, kinds))
     if not signs:
         return document
     if is_wrapped:
@@ -38,6 +41,15 @@ def read_plain(text: str, lines: Lines | None) -> Document:
     else:
         note = f"read as a passage a line; pass --lines wrapped if it is wrapped at {layout.width} characters"
     return replace(document, notes=[note])
+
+
+def with_blank_lines(document: Document) -> Passages:
+    """The passages of plain text, and one for each blank line, so that lines printed can match the lines read."""
+    codes, passages = encode(unpacked(document.render(Marks())).decode()), document.passages
+    lines = lines_of(codes)
+    blanks = lines.only((trim(lines, any_of(codes, SPACES)).lengths == 0) & (lines.start < len(codes)))
+    blank_passages = Passages(codes[blanks.indices()], bounds_of(blanks.lengths), np.zeros(len(blanks.start), np.int8))
+    return Passages.join([passages, blank_passages]).only(np.argsort(np.append(document.offsets, blanks.start)))
 
 
 @dataclass
@@ -52,11 +64,8 @@ class _Layout:
         lines = lines_of(codes)
         body = trim(lines, any_of(codes, SPACES))
         kept = np.append(True, body.lengths[:-1] == 0)
-        if not body.lengths[~kept].any():
-            kept_lines, kept_body = (Spans(spans.start[kept], spans.end[kept]) for spans in (lines, body))
-            if (closed_up := cls(codes, kept_lines, kept_body, is_double_spaced=True)).has_margin():
-                return closed_up
-        return cls(codes, lines, body)
+        closed_up = cls(codes, lines.only(kept), body.only(kept), is_double_spaced=True)
+        return closed_up if not body.lengths[~kept].any() and closed_up.has_margin() else cls(codes, lines, body)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -89,7 +98,7 @@ class _Layout:
         """How much says that the margin is that of wrapped prose, and not of rows, sentences or verses."""
         if not self.has_margin():
             return 0
-        full = Spans(self.body.start[self.is_full], self.body.end[self.is_full])
+        full = self.body.only(self.is_full)
         has_cells = count_in(any_of(self.codes, SPACES + "|"), full) > 0
         ends_at_mark = any_of(self.codes[full.end - 1], LINE_END_MARKS)
         is_remainder = np.append(False, self.is_full[:-1]) & ~self.is_full & (self.lengths > 0)

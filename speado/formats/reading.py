@@ -6,13 +6,12 @@ from pathlib import PurePosixPath
 
 from speado.errors import SpeadoError
 from speado.formats import kanripo
-from speado.formats.decoding import COMPRESSIONS, SAMPLE, compression_of, decode_text
+from speado.formats.compression import COMPRESSIONS, compression_of
+from speado.formats.decoding import SAMPLE, decode_text
 from speado.formats.document import Document, Format, ReadOptions
 from speado.formats.limits import HEADER_WITHIN, check_lines, check_size
 from speado.formats.plain import read_plain
 from speado.text.symbols import is_han
-
-__all__ = ["SUFFIXES", "Document", "ReadOptions", "read_document", "suffix_of"]
 
 # None: the content tells.
 SUFFIXES: dict[str, Format | None] = {
@@ -42,7 +41,11 @@ def read_document(name: str, content: bytes, options: ReadOptions | None = None)
         notes.append("it has no Chinese text, so it is left as it is")
     if options and options.column and document.format == "plain":
         notes.append(f"it has no header with a column {options.column!r}, so it is read as plain text")
-    passages = replace(document.passages, corner_quotes=bool(document.passages.corner_lead().sum() > 0))
+    passages = replace(
+        document.passages,
+        corner_quotes=bool(document.passages.corner_lead().sum() > 0),
+        in_speech=None if document.is_table else document.passages.middles_of_speeches(),
+    )
     return replace(document, passages=passages, notes=[f"{name}: {note}" for note in notes])
 
 

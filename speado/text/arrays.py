@@ -75,6 +75,16 @@ class Spans(NamedTuple):
         flagged = flags[edges[:-1]]
         return cls(edges[:-1][flagged], edges[1:][flagged])
 
+    @classmethod
+    def paired(cls, opens: Flags, closes: Flags) -> "Spans":
+        """From each opener to its closer, both included, where no other of either stands between them."""
+        found = np.flatnonzero(opens | closes)
+        is_pair = opens[found[:-1]] & closes[found[1:]]
+        return cls(found[:-1][is_pair], found[1:][is_pair] + 1)
+
+    def only(self, chosen: Flags | Indices) -> "Spans":
+        return Spans(self.start[chosen], self.end[chosen])
+
     @property
     def lengths(self) -> Indices:
         return self.end - self.start

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from speado.text import symbols
-from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, any_in, bounds_of, cut, runs_of
+from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, any_in, bounds_of, cut, owners_at, runs_of
 from speado.text.marks import CLOSES, CLOSES_EARLY, MARKS, OPENS, STOP, stop_number
 from speado.text.passages import Kind, Passages
 from speado.text.symbols import BLANK, BREAK, EXTENDER, FIRST_CLOSER, FIRST_OPENER, FOREIGN, HAN, Classes
@@ -31,6 +31,7 @@ class Characters:
     classes: Classes  # of each of `Passages.codes`
     removed: Indices  # marks in `Passages.codes` that are to be replaced
     pauses: Flags  # the characters after which an old-style pause is to be upgraded
+    in_speech: Flags  # those between the two ends of a quote, which may be paragraphs apart
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -51,7 +52,7 @@ class Characters:
 
         starts, ends = _find_characters(classes, paragraph)
         is_tag = (passages.codes[starts] == ord("<")) & (passages.codes[ends - 1] == ord(">"))
-        starts, ends = starts[~is_tag], ends[~is_tag]
+        starts, ends = Spans(starts, ends).only(~is_tag & (classes[starts] != EXTENDER))
         codes = np.where(classes[starts] == HAN, passages.codes[starts], np.uint32(UNREADABLE))
         marks = np.flatnonzero(classes <= len(MARKS))
         is_old_style = symbols.among(classes[marks], stop_number("。"), stop_number("、"))
@@ -62,7 +63,8 @@ class Characters:
         labels = _labels(marks[~is_replaced], classes, starts, paragraph)
         pauses = _labels(removed if existing == "upgrade" else removed[:0], classes, starts, paragraph) > 0
         classes[removed] = BLANK
-        return cls(codes, runs_of(paragraph[starts]), labels, starts, ends, classes, removed, pauses)
+        in_speech = np.zeros(len(starts), bool) if existing == "replace" else _in_speech(passages, classes)[starts]
+        return cls(codes, runs_of(paragraph[starts]), labels, starts, ends, classes, removed, pauses, in_speech)
 
 
 def paragraph_numbers(passages: Passages, classes: Classes) -> Indices:
@@ -74,10 +76,17 @@ def paragraph_numbers(passages: Passages, classes: Classes) -> Indices:
 
 def _bracketed_asides(classes: Classes, paragraph: Indices) -> Indices:
     """The code points of brackets with no Han glyph in them, such as `[1]` and `(AD 629)`."""
-    found = np.flatnonzero((classes == symbols.OPEN_BRACKET) | (classes == symbols.CLOSE_BRACKET))
-    is_pair = (classes[found[:-1]] < classes[found[1:]]) & (paragraph[found[:-1]] == paragraph[found[1:]])
-    is_pair &= ~any_in(classes == HAN, found)
-    return Spans(found[:-1][is_pair], found[1:][is_pair] + 1).indices()
+    pairs = Spans.paired(classes == symbols.OPEN_BRACKET, classes == symbols.CLOSE_BRACKET)
+    has_han = any_in(classes == HAN, np.column_stack(pairs).ravel())[::2]
+    return pairs.only((paragraph[pairs.start] == paragraph[pairs.end - 1]) & ~has_han).indices()
+
+
+def _in_speech(passages: Passages, classes: Classes) -> Flags:
+    """For each code point. What opened in another passage is known only from `Passages.in_speech`."""
+    quotes = Spans.paired(classes == symbols.OPEN_QUOTE, classes == symbols.CLOSE_QUOTE)
+    is_in_one_passage = owners_at(passages.bounds, quotes.start) == owners_at(passages.bounds, quotes.end - 1)
+    flags = quotes.only(is_in_one_passage).flags(len(classes))
+    return flags if passages.in_speech is None else flags | np.repeat(passages.in_speech, np.diff(passages.bounds))
 
 
 def _is_more_than_a_mark(passages: Passages, classes: Classes) -> Flags:

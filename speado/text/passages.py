@@ -1,14 +1,14 @@
 """Passages, the marks that are added to them, and the one place where text and marks are joined."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.text.arrays import Codes, Flags, Floats, Indices, bounds_of, decode, encode
+from speado.text.arrays import Codes, Flags, Floats, Indices, Spans, bounds_of, decode, encode, owners_at
 from speado.text.marks import CORNER_QUOTES, OPENERS
 
 
@@ -26,6 +26,7 @@ class Passages:
     bounds: Indices
     kinds: NDArray[np.int8]
     corner_quotes: bool = False  # their file quotes with 「」
+    in_speech: Flags | None = None  # which of them lie within a quote that opens in an earlier one
 
     @classmethod
     def of(cls, texts: Iterable[str], kinds: Sequence[int] | None = None) -> "Passages":
@@ -33,13 +34,31 @@ class Passages:
         kind_array = np.zeros(len(texts), np.int8) if kinds is None else np.asarray(kinds, np.int8)
         return cls(encode("".join(texts)), bounds_of(list(map(len, texts))), kind_array)
 
+    @classmethod
+    def join(cls, parts: Sequence["Passages"]) -> "Passages":
+        """At least one part, all with one style of quotes."""
+        in_speech = [np.zeros(len(part), bool) if part.in_speech is None else part.in_speech for part in parts]
+        return cls(
+            np.concatenate([part.codes for part in parts]),
+            bounds_of(np.concatenate([np.diff(part.bounds) for part in parts])),
+            np.concatenate([part.kinds for part in parts]),
+            parts[0].corner_quotes,
+            np.concatenate(in_speech),
+        )
+
     def __len__(self) -> int:
         return len(self.kinds)
 
     def __getitem__(self, part: slice) -> "Passages":
         first, last, _ = part.indices(len(self))
         bounds = self.bounds[first : last + 1]
-        return Passages(self.codes[bounds[0] : bounds[-1]], bounds - bounds[0], self.kinds[part], self.corner_quotes)
+        codes, in_speech = self.codes[bounds[0] : bounds[-1]], None if self.in_speech is None else self.in_speech[part]
+        return Passages(codes, bounds - bounds[0], self.kinds[part], self.corner_quotes, in_speech)
+
+    def only(self, chosen: Flags | Indices) -> "Passages":
+        spans = Spans.between(self.bounds).only(chosen)
+        codes, in_speech = self.codes[spans.indices()], None if self.in_speech is None else self.in_speech[chosen]
+        return Passages(codes, bounds_of(spans.lengths), self.kinds[chosen], self.corner_quotes, in_speech)
 
     def texts(self) -> list[str]:
         text = decode(self.codes)
@@ -53,10 +72,18 @@ class Passages:
         )
         return np.diff(corner - curly)
 
+    def middles_of_speeches(self) -> Flags:
+        """Read as one text, which passages lie between the one that opens a quote and the one that closes it."""
+        is_main = self.kinds == Kind.MAIN
+        in_main = np.repeat(is_main, np.diff(self.bounds))
+        speeches = Spans.paired(*(np.isin(self.codes, encode(quotes)) & in_main for quotes in ("“「", "”」")))
+        middles = Spans(owners_at(self.bounds, speeches.start) + 1, owners_at(self.bounds, speeches.end - 1))
+        return middles.only(middles.lengths > 0).flags(len(self)) & is_main
+
     def with_marks(self, marks: "Marks") -> "Passages":
         growth = np.searchsorted(marks.anchors, self.bounds) - np.searchsorted(marks.removed, self.bounds)
         codes = splice(self.codes, marks.offsets, marks.codes, marks.removed)
-        return Passages(codes, self.bounds + growth, self.kinds, self.corner_quotes)
+        return replace(self, codes=codes, bounds=self.bounds + growth)
 
 
 def opens(codes: Codes) -> Flags:

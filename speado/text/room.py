@@ -7,7 +7,19 @@ import numpy as np
 from speado.text import symbols
 from speado.text.arrays import Flags, Indices, Labels, any_in, owners, runs_of
 from speado.text.characters import Characters, paragraph_numbers
-from speado.text.marks import CLOSES, INNER_QUOTE, OPENS, PAIR_BITS, QUOTE, QUOTES, STOP, STOPS, TITLE, both_ends
+from speado.text.marks import (
+    CLOSES,
+    INNER_QUOTE,
+    OPENS,
+    PAIR_BITS,
+    QUOTE,
+    QUOTES,
+    STOP,
+    STOPS,
+    TITLE,
+    both_ends,
+    ends_sentence,
+)
 from speado.text.passages import Passages
 from speado.text.symbols import among
 
@@ -36,9 +48,15 @@ class Room:
     def of(cls, passages: Passages, text: Characters, with_pairs: bool = True) -> "Room":
         allowed = np.full(len(text), ANY_MARK if with_pairs else ANY_MARK & ~PAIR_BITS, np.int16)
         has_stop = text.labels & STOP > 0
+        final = text.bounds[1:] - 1
+        tails = final[text.classes[text.starts[final]] == symbols.FOREIGN]  # such as the number of a footnote
+        has_stop[tails] |= ends_sentence(text.labels[tails - 1])
         if text.pauses.any():
-            has_stop |= any_in(text.pauses, text.bounds)[owners(text.bounds)] & ~text.pauses
+            is_pause = text.pauses.copy()
+            is_pause[final] = True  # old editions leave the end of a paragraph unmarked
+            has_stop |= any_in(text.pauses, text.bounds)[owners(text.bounds)] & ~is_pause
         allowed[has_stop] &= ~STOP
+        allowed[text.in_speech] &= ~both_ends(QUOTE)
         needs_stop = text.pauses & ~has_stop
         last = text.ends - 1
         if not (text.classes <= symbols.ASIDE).any():

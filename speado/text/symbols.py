@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.text.arrays import Codes, Flags, Indices, decode, encode, owners
+from speado.text.arrays import Codes, Flags, Indices, Spans, any_in, bounds_of, decode, encode, owners
 from speado.text.marks import MARKS, OPENERS, STOPS
 
 Classes = NDArray[np.uint8]
@@ -15,7 +15,8 @@ Classes = NDArray[np.uint8]
 FIRST_OPENER, FIRST_CLOSER = len(STOPS) + 1, len(STOPS + OPENERS) + 1
 OPEN_QUOTE, OPEN_INNER_QUOTE, OPEN_TITLE, CLOSE_QUOTE, CLOSE_INNER_QUOTE, CLOSE_TITLE = range(FIRST_OPENER, 14)
 # An aside, such as the number of a footnote, is not read, and the marks of the character before it go after it.
-OPEN_BRACKET, CLOSE_BRACKET, ASIDE, BLANK, BREAK, EXTENDER, HAN, FOREIGN = range(14, 22)
+# An ornament, such as an emoji, is not read either, and the marks go before it.
+OPEN_BRACKET, CLOSE_BRACKET, ASIDE, ORNAMENT, BLANK, BREAK, EXTENDER, HAN, FOREIGN = range(14, 23)
 
 HAN_RANGES = (
     (0x2E80, 0x2FDF),  # radicals, which PDFs put in place of characters
@@ -65,6 +66,8 @@ LOOK_ALIKES = {
     "《": "〈︽︿",
     "》": "〉︾﹀",
 }
+# Symbols that stand for a character: one that is lost, or the one before.
+STAND_INS = "■▢☐◻◼⬜⬛〓\ufffd〃"
 # Ideographic descriptions such as ⿰木目 spell one character: the operator and how many parts follow it.
 DESCRIPTION_PARTS = dict.fromkeys("⿰⿱⿴⿵⿶⿷⿸⿹⿺⿻", 2) | dict.fromkeys("⿲⿳", 3)
 # So does a formula such as [口*尼].
@@ -106,6 +109,7 @@ def classify(codes: Codes, bounds: Indices) -> Classes:
     if (classes == FOREIGN).any():
         _join_descriptions(codes, classes, bounds)
         _join_foreign(codes, classes, bounds)
+        _find_ornaments(codes, classes, bounds)
     _close_in_turn((codes == ord('"')) | (codes == ord("＂")), classes, bounds)
     _close_in_turn((classes == OPEN_INNER_QUOTE) & ((codes == ord("'")) | (codes == ord("＇"))), classes, bounds)
     return classes
@@ -143,3 +147,16 @@ def _join_foreign(codes: Codes, classes: Classes, bounds: Indices) -> None:
     precedes = (after > loose) & (classes[after] == FOREIGN) & (passage[after] == passage[loose])
     ends_entity = (codes[loose] == ord(";")) & (before == loose - 1)
     classes[loose[follows & (precedes | ends_entity)]] = FOREIGN
+
+
+def _find_ornaments(codes: Codes, classes: Classes, bounds: Indices) -> None:
+    """Foreign matter with no letter or digit is no character. The marks within it are marks again."""
+    runs = Spans.where(among(classes, FOREIGN, EXTENDER), bounds)
+    found = codes[runs.indices()]
+    is_readable = np.strings.isalnum(found.view("<U1")) | np.isin(found, encode(STAND_INS))
+    ornaments = runs.only(~any_in(is_readable, bounds_of(runs.lengths))).indices()
+    ornaments = ornaments[classes[ornaments] == FOREIGN]
+    own = _class_table()[codes[ornaments]]
+    own[own == FOREIGN] = ORNAMENT
+    own[codes[ornaments] == ord("<")], own[codes[ornaments] == ord(">")] = OPEN_BRACKET, CLOSE_BRACKET  # as in <篇名>
+    classes[ornaments] = own

@@ -1,6 +1,6 @@
 """Which words of a text a model must find, and which are plain to see: marks, white space and foreign matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class Layout:
     def of(cls, passages: Passages) -> "Layout":
         classes = symbols.classify(passages.codes, passages.bounds)
         glyphs = np.ascontiguousarray(passages.codes).view("<U1")
-        kinds = np.where(classes == symbols.HAN, _HAN, np.where(classes == symbols.FOREIGN, _FOREIGN, _MARK))
+        is_foreign = symbols.among(classes, symbols.FOREIGN, symbols.ORNAMENT)
+        kinds = np.select([classes == symbols.HAN, is_foreign], [_HAN, _FOREIGN], _MARK)
         kinds[np.strings.isspace(glyphs)] = _SPACE
         # A selector or an accent is part of what it follows, where it follows something.
         follows_nothing = np.append(True, kinds == _SPACE)
@@ -48,11 +49,7 @@ class Layout:
         run_kinds[runs[foreign[np.strings.isalpha(glyphs[at[foreign]])]]] = _FOREIGN
         is_fixed = run_kinds != _HAN
 
-        shown = passages.codes.copy()
-        shown[at[foreign[run_kinds[runs[foreign]] == _MARK]]] = ord(
-            " "
-        )  # or a symbol would be read as a lost character
-        text = Characters.of(Passages(shown, passages.bounds, np.zeros_like(passages.kinds)))  # headings have words too
+        text = Characters.of(replace(passages, kinds=np.zeros_like(passages.kinds)))  # headings have words too
         is_han = classes[text.starts] == symbols.HAN
         return cls(passages, text, is_han, runs_of(runs[kinds == _HAN]), at[~continues][is_fixed], run_kinds[is_fixed])
 

@@ -1,0 +1,41 @@
+"""What a heading says, as against a sentence."""
+
+import re
+
+import numpy as np
+
+from speado.formats.lines import any_of
+from speado.text.arrays import Codes, Flags, Indices, any_in, decode
+
+_NUMBER = "[一二三四五六七八九十百千廿卅]"
+TITLE = re.compile(
+    rf"^欽定四庫全書|(?:[卷巻]之?[上中下首末]|(?:[卷巻][第之]?|(?<![為爲士及])第){_NUMBER})"
+    rf"(?:{_NUMBER}|[之上中下])*(?:[考攷][證証]|目[錄録])?$"
+)
+CATALOGUE_ENTRY = re.compile(rf"[^有凡共].*{_NUMBER}[卷巻]$")
+BYLINE = re.compile("[撰注註疏編輯著纂]$")
+SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
+
+# Plain text has no layout to go by, and 林甫第十 or 子堅別有傳 may be a sentence. These are sure.
+NUMBERED = re.compile(
+    rf"#{{1,6}} |第(?:{_NUMBER}|[〇零0-9])+[回章節节篇卷巻](?:\s|$)|[卷巻][第之]?{_NUMBER}+\s"
+    rf"|[^有見见在]{{0,12}}[卷巻](?:之?[上中下首末]|[第之]?{_NUMBER}+[上中下]?)$"
+)
+# And this is, on the first line and above a longer text.
+NAME_OF_WORK = re.compile(rf"[^有見见在]{{1,11}}(?:[記记序傳传賦赋表說说論论銘铭]|第{_NUMBER}+)$")
+LONGEST_HEADING = 30
+
+
+def find_headings(codes: Codes, bounds: Indices) -> Flags:
+    """Which passages of plain text are surely headings."""
+    lengths = np.diff(bounds)
+
+    def is_like(pattern: re.Pattern[str], number: int) -> bool:
+        text = decode(codes[bounds[number] : bounds[number + 1]]).strip()
+        return bool(pattern.match(text)) and not SENTENCE.search(text)
+
+    is_heading = (lengths <= LONGEST_HEADING) & any_in(any_of(codes, "#第卷巻"), bounds)
+    is_heading[is_heading] = [is_like(NUMBERED, number) for number in np.flatnonzero(is_heading).tolist()]
+    if len(lengths) > 1 and 2 * lengths[0] <= lengths[1:4].max():
+        is_heading[0] |= is_like(NAME_OF_WORK, 0)
+    return is_heading
