@@ -49,7 +49,7 @@ def score(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Score]:
     """
     if list(map(without_marks, gold)) != list(map(without_marks, predicted)):
         gold, predicted = (["".join("".join(texts).split())] for texts in (gold, predicted))
-        _check_characters(without_marks(gold[0]), without_marks(predicted[0]))
+        check_same_text(without_marks(gold[0]), without_marks(predicted[0]), "Only their marks and spaces may differ")
 
     pairs = list(zip(_gaps_by_mark(gold), _gaps_by_mark(predicted), strict=True))
     by_mark = [_compare(*pair) for pair in pairs]
@@ -58,14 +58,14 @@ def score(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Score]:
     return {"seg": seg, "punc": punc, **dict(zip(MARKS, by_mark, strict=True))}
 
 
-def _check_characters(gold: str, predicted: str) -> None:
+def check_same_text(gold: str, predicted: str, advice: str) -> None:
     if gold != predicted:
         shared = min(len(gold), len(predicted))
         at = int(np.append(encode(gold[:shared]) != encode(predicted[:shared]), True).argmax())
         expected, found = (text[max(at - 8, 0) : at + 8] for text in (gold, predicted))
         raise SpeadoError(
-            f"The texts differ in more than their marks, at character {at + 1:,}: "
-            f"the gold has {expected!r} and the prediction {found!r}"
+            f"The texts differ at character {at + 1:,}: "
+            f"the gold has {expected!r} and the prediction {found!r}. {advice}"
         )
 
 

@@ -38,6 +38,24 @@ def test_a_failure_of_the_system_is_one_line(cli):
 
 
 @pytest.mark.parametrize(
+    ("command", "printed", "message"),
+    [
+        ("speado punctuate <&-", "", "speado: standard input: Bad file descriptor"),
+        ("speado punctuate a.txt >&-", "", "speado: standard output: Bad file descriptor"),
+        ("speado punctuate missing.txt 2>&-", "", ""),
+        ("speado punctuate a.txt | head -1", "no Han\n", ""),
+        ("ulimit -f 1; speado punctuate a.txt > cut.txt", "", "speado: standard output: File too large"),
+    ],
+)
+def test_a_stream_that_fails_is_one_line_and_never_success(command, printed, message, tmp_path):
+    (tmp_path / "a.txt").write_text("no Han\n" * 20_000)
+    script = f'set -o pipefail; speado() {{ PYTHONUNBUFFERED=1 "$0" -m speado "$@"; }}; {command}'
+    done = subprocess.run(["bash", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
+    errors = [line for line in done.stderr.splitlines() if "no Chinese" not in line]
+    assert (done.returncode, done.stdout, "".join(errors)) == (1, printed, message)
+
+
+@pytest.mark.parametrize(
     "arguments", ["a b", ".", "- -o out", "-o out", "a --words", "a --upgrade --repunctuate", "a -o out --gpus 1"]
 )
 def test_wrong_usage_is_refused_before_anything_is_written(arguments, tmp_path, monkeypatch):

@@ -60,21 +60,7 @@ def test_words_join_to_the_input_and_read_back(lines, members):
 
 def test_what_is_not_han_is_cut_by_rule_even_in_a_heading():
     (line,) = random_tagger().tag(Passages.of(["　葛\ufe00——3.5（AD x）！！'洪"], [Kind.HEADING])).lines()
-    assert [word for word, _ in line] == [
-        "　",
-        "葛\ufe00",
-        "——",
-        "3.5",
-        "（",
-        "AD",
-        " ",
-        "x",
-        "）",
-        "！",
-        "！",
-        "'",
-        "洪",
-    ]
+    assert "|".join(word for word, _ in line) == "　|葛\ufe00|——|3.5|（|AD| |x|）|！|！|'|洪"
     assert " ".join(tag for _, tag in line[2:-1]) == "w m w x sp x w w w w"
 
 
@@ -114,8 +100,14 @@ def test_scores_count_spans_then_tags_and_ignore_spaces_and_lines():
 @pytest.mark.parametrize("bad", ["卒".encode(), "卒/".encode(), b"/v", b"\xff/v"])
 def test_a_malformed_line_is_reported_with_its_file_and_number(tmp_path, bad):
     (tmp_path / "gold.txt").write_bytes("\ufeff孟子/nr\r\n\r\n".encode() + bad)
-    with pytest.raises(SpeadoError, match=r"gold\.txt:3: "):
+    with pytest.raises(SpeadoError, match=r"gold\.txt(:3:|: line 3) "):
         read_tagged(tmp_path / "gold.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "gb18030"])
+def test_word_tag_text_is_decoded_like_any_other(tmp_path, encoding):
+    (tmp_path / "gold.txt").write_text("孟子/nr 卒/v", encoding)
+    assert read_tagged(tmp_path / "gold.txt", encoding=encoding).lines() == [[("孟子", "nr"), ("卒", "v")]]
 
 
 def test_word_tag_text_is_told_from_plain_text():

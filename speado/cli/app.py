@@ -10,6 +10,7 @@ from speado.cli.evaluate import evaluate
 from speado.cli.index import index
 from speado.cli.punctuate import punctuate
 from speado.cli.review import review
+from speado.cli.streams import checked_streams
 from speado.cli.strip import strip
 from speado.cli.tag import tag
 from speado.cli.train import backbone, experts
@@ -20,6 +21,7 @@ app = typer.Typer(
     help="Punctuates, segments and tags ancient Chinese. It never alters a character of your text.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
     rich_markup_mode=None,  # plain help starts three times as fast
     pretty_exceptions_enable=False,  # they would print local variables, passwords among them
 )
@@ -41,7 +43,8 @@ app.add_typer(train, name="train")
 
 def main() -> None:
     try:
-        app(prog_name="speado")
+        with checked_streams():
+            app(prog_name="speado")
     except OSError as error:  # one that no command foresaw, such as a full disk behind standard output
         cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
         print(f"speado: {error.filename}: {cause}" if error.filename else f"speado: {cause}", file=sys.stderr)

@@ -1,11 +1,11 @@
 """`speado apply`: an editor's corrections, into the text."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from speado.cli.streams import print_bytes, tell
 from speado.errors import UsageError
 
 
@@ -19,7 +19,7 @@ def apply(
 ) -> None:
     """Put the edits from a proof sheet into the text.
 
-    A job's folder is corrected in place, and keeps the edits when the job runs again.
+    A folder that `speado punctuate -o` wrote is corrected in place, and keeps the edits when that runs again.
     A single file is left as it is, and printed with its marks.
     """
     from speado.pipeline.corrections.edits import Export
@@ -31,8 +31,7 @@ def apply(
     if not (job := enclosing_job(path)):
         if Path(path).is_dir() or revised:
             raise UsageError(f"{path} is not the output of a job: name the folder that `speado punctuate -o` wrote")
-        sys.stdout.buffer.write(edited_file(edits, export, path))
-        sys.stdout.buffer.flush()
+        print_bytes(edited_file(edits, export, path))
         return
     applied = apply_edits(edits, export.edits, job[0], revised)
     notes = [f"Gaps checked: {applied.placed:,}. Changed now: {applied.changed:,}."]
@@ -40,5 +39,5 @@ def apply(
         notes.append(f"Earlier edits that these overrule: {applied.overruling:,}.")
     if applied.overruled:
         notes.append(f"Left out, because a later edit of the same gap is there already: {applied.overruled:,}.")
-    print(*notes, *applied.notes, sep="\n", file=sys.stderr)
+    tell(*notes, *applied.notes)
     raise typer.Exit(1 if applied.placed < len(export.edits) else 0)

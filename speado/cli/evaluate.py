@@ -17,7 +17,7 @@ def evaluate(
     gold: Annotated[str, typer.Argument(metavar="GOLD", help="Correctly punctuated text, or word/tag text.")],
     predicted: Annotated[
         str | None,
-        typer.Argument(metavar="[PREDICTED]", help="The same text to score. Default: the model's reading of GOLD."),
+        typer.Argument(metavar="PREDICTED", help="The same text to score. Default: the model's reading of GOLD."),
     ] = None,
     model: options.Model = None,
     experts: options.Experts = None,
@@ -27,7 +27,11 @@ def evaluate(
     column: options.Column = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Score punctuation, or words and tags, against a gold file: precision, recall and F1."""
+    """Score punctuation or words against a correct text.
+
+    Prints precision (P), recall (R) and F1. seg counts the pauses, whatever their mark, and punc each mark.
+    For word/tag text, WS counts the words, and POS the words with their tags.
+    """
     from speado.formats.document import ReadOptions
     from speado.formats.inputs import read_file
     from speado.scoring import score, without_marks
@@ -42,7 +46,7 @@ def evaluate(
     if is_tagged("\n".join(expected[:100])):
         if experts or references:
             raise UsageError(f"{gold} is word/tag text, which is scored without --experts and --references")
-        _print(_score_words(gold, predicted, model), as_json)
+        _print(_score_words(gold, predicted, model, encoding), as_json)
         return
     bare = list(map(without_marks, expected))
     if bare == expected:
@@ -63,18 +67,20 @@ def _notes_last(passages: "Passages") -> list[str]:
     """Notes follow their paragraph, and marks can change where a reader takes that to end."""
     from speado.text.passages import Kind
 
-    texts = passages.texts()
-    return [texts[number] for number in (passages.kinds == Kind.NOTE).argsort(kind="stable")]
+    return passages.only((passages.kinds == Kind.NOTE).argsort(kind="stable")).texts()
 
 
-def _score_words(gold: str, predicted: str | None, model: str | None) -> "dict[str, Score]":
+def _score_words(gold: str, predicted: str | None, model: str | None, encoding: str | None) -> "dict[str, Score]":
     from speado.words.model import WordModel
     from speado.words.scoring import score_words
     from speado.words.tagged import read_tagged
     from speado.words.tagger import WordTagger
 
-    expected = read_tagged(gold)
-    found = read_tagged(predicted) if predicted else WordTagger(WordModel.open(model)).tag(expected.passages)
+    expected = read_tagged(gold, encoding=encoding)
+    if predicted is None:
+        found = WordTagger(WordModel.open(model)).tag(expected.passages)
+    else:
+        found = read_tagged(predicted, encoding=encoding)
     scores = score_words(expected, found)
     return {"WS": scores.segmentation, "POS": scores.tagging}
 

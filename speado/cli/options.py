@@ -15,8 +15,8 @@ Experts = Annotated[
     Option(
         "--experts",
         metavar="NAMES",
-        help="Ask each of these about everything, as in plain,reference,weighted. "
-        "By default the first expert reads everything and the others only what is in doubt.",
+        help="Have each of these variants of the model read the whole text and vote, as in plain,reference,weighted. "
+        "That is slower: by default the first reads everything and the others only what is in doubt.",
     ),
 ]
 References = Annotated[
@@ -29,11 +29,14 @@ References = Annotated[
 ]
 Encoding = Annotated[
     str | None,
-    Option("--encoding", metavar="NAME", help="Of the input, such as gb18030 or big5. Default: detected."),
+    Option("--encoding", metavar="NAME", help="The encoding of the input, such as gb18030 or big5. Default: detected."),
 ]
 Lines = Annotated[
     Literal["passages", "wrapped"] | None,
-    Option("--lines", help="Whether each line of plain text is a passage, or passages wrap. Default: detected."),
+    Option(
+        "--lines",
+        help="Whether each line of plain text stands alone, or paragraphs run over line breaks. Default: detected.",
+    ),
 ]
 Column = Annotated[
     str | None, Option("--column", metavar="NAME", help="The column of a table that holds the text. Default: text.")
@@ -41,20 +44,33 @@ Column = Annotated[
 Repunctuate = Annotated[
     bool, Option("--repunctuate", help="Replace the marks that the text has, instead of keeping them.")
 ]
-Upgrade = Annotated[bool, Option("--upgrade", help="Turn the plain stops of an old edition into modern marks.")]
+Upgrade = Annotated[
+    bool, Option("--upgrade", help="For an old edition with 。 or 、 at every pause: put modern marks there.")
+]
 Marks = Annotated[
     Literal["all", "pauses", "judou"],
-    Option("--marks", help="Add all marks, the pauses without quotes and titles, or the two stops of judou."),
+    Option(
+        "--marks", help="Add all marks, the pauses without quotes and titles, or just the 。 and 、 of judou (句讀)."
+    ),
 ]
 Quotes = Annotated[Literal["curly", "corner"], Option("--quotes", help="Quote with “ ” or with 「 」.")]
 Words = Annotated[bool, Option("--words", help="Also store each passage's words and parts of speech. Needs -o.")]
-Engine = Annotated[Literal["auto", "vllm", "transformers"], Option("--engine", help="What runs a generative model.")]
+Engine = Annotated[
+    Literal["auto", "vllm", "transformers"], Option("--engine", help="Only for a generative --model: what runs it.")
+]
 TensorParallel = Annotated[
-    int, Option("--tensor-parallel", metavar="N", min=1, help="Spread each generative expert over this many GPUs.")
+    int,
+    Option(
+        "--tensor-parallel", metavar="N", min=1, help="Only for a generative --model: spread it over this many GPUs."
+    ),
 ]
 Address = Annotated[
     str | None,
-    Option("--address", metavar="HOST:PORT", help="Work on this Ray cluster. Default: on this machine alone."),
+    Option(
+        "--address",
+        metavar="HOST:PORT",
+        help="Share the work among the machines of this Ray cluster. Default: on this machine alone.",
+    ),
 ]
 
 

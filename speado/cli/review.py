@@ -1,13 +1,13 @@
 """`speado review`: a proof sheet for an editor."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from speado.cli import options
+from speado.cli.streams import tell
 from speado.errors import UsageError
 
 
@@ -22,7 +22,7 @@ def review(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PAGE.html", help="The page to write.")],
     books: Annotated[
         list[str] | None,
-        typer.Option("--book", metavar="NAME", help="Only this file or folder of the job. * stands for anything."),
+        typer.Option("--book", metavar="NAME", help="Only this file or folder of DIR. * stands for anything."),
     ] = None,
     passages: Annotated[
         str | None, typer.Option(metavar="FIRST-LAST", help="Only these passages of one file, counted from 0.")
@@ -38,9 +38,10 @@ def review(
     marks: options.Marks = "all",
     quotes: options.Quotes = "curly",
 ) -> None:
-    """Make a page on which to check and correct the marks, in a browser and offline.
+    """Make a proof sheet on which to correct the marks.
 
-    A page holds up to 2,000,000 characters. `speado apply` puts its edits into the text.
+    It is one page that opens in a browser, offline, and holds up to 2,000,000 characters.
+    `speado apply` puts its edits into the text.
     """
     from speado.formats.document import ReadOptions
     from speado.pipeline.settings import Settings
@@ -67,7 +68,7 @@ def review(
     else:
         sheet = sheet_of_file(path, reading, settings)
     sheet.write(output)
-    print(*sheet.notes, f"Wrote {output}: open it in a browser.", sep="\n", file=sys.stderr)
+    tell(*sheet.notes, f"Wrote {output}: open it in a browser.")
 
 
 def _range(passages: str) -> range:

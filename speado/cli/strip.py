@@ -1,11 +1,11 @@
 """`speado strip`: the way back to the source."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from speado.cli.streams import print_bytes, tell
 from speado.errors import SpeadoError, UsageError
 
 
@@ -18,9 +18,10 @@ def strip(
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the stripped files.")
     ] = None,
 ) -> None:
-    """Remove just the marks that a job added, and bring back any that it replaced.
+    """Remove the marks that Speado added.
 
-    Prints one file, or with -o writes them all to a folder. The source's own marks stay.
+    Prints one file, or with -o writes them all to a folder. The source's own marks stay, and any that were
+    replaced come back.
     """
     from speado.review.selection import enclosing_job, sources_at
     from speado.review.stripping import stripped, write_stripped
@@ -35,14 +36,13 @@ def strip(
     names = sources & folder.mirrors.names()
     no_file = "unfinished, or a table, whose text is in the `text` column of parquet/"
     if not names:
-        raise SpeadoError(f"{path} has no mirrored file to strip: each input is {no_file}")
+        raise SpeadoError(f"{path} has no punctuated file to strip: each input is {no_file}")
     if output is not None:
         write_stripped(folder, names, output)
-        print(f"Stripped files in {output}: {len(names):,}.", file=sys.stderr)
+        tell(f"Stripped files in {output}: {len(names):,}.")
     elif within.removeprefix("files/") in names and (folder.root / within).is_file():
-        sys.stdout.buffer.write(next(stripped(folder, names))[1])
-        sys.stdout.buffer.flush()
+        print_bytes(next(stripped(folder, names))[1])
     else:
         raise UsageError(f"{path} is a folder, so its files need a folder to go to: add -o DIR")
     if sources - names:
-        print(f"Inputs left out, each {no_file}: {len(sources - names):,}.", file=sys.stderr)
+        tell(f"Inputs left out, each {no_file}: {len(sources - names):,}.")

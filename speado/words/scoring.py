@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speado.errors import SpeadoError
-from speado.scoring import Score
+from speado.scoring import Score, check_same_text
 from speado.text.arrays import Codes, Indices, bounds_of, decode, owners
 from speado.words.tagged import SPACE, Words
 
@@ -18,13 +17,7 @@ class WordScores(NamedTuple):
 def score_words(gold: Words, predicted: Words) -> WordScores:
     """White space and the division into lines do not count."""
     (gold_text, gold_bounds, gold_tags), (text, bounds, tags) = _without_spaces(gold), _without_spaces(predicted)
-    if not np.array_equal(gold_text, text):
-        shared = min(len(gold_text), len(text))
-        at = int(np.append(gold_text[:shared] != text[:shared], True).argmax())
-        raise SpeadoError(
-            f"The texts differ at character {at + 1}: the gold has {decode(gold_text[at : at + 10])!r} and the "
-            f"prediction {decode(text[at : at + 10])!r}. Tag the gold file's own text, with its marks"
-        )
+    check_same_text(decode(gold_text), decode(text), "Tag the gold file's own text, with its marks")
     _, in_gold, in_predicted = np.intersect1d(gold_bounds[:-1], bounds[:-1], assume_unique=True, return_indices=True)
     has_span = gold_bounds[in_gold + 1] == bounds[in_predicted + 1]
     has_tag = has_span & (gold_tags[in_gold] == tags[in_predicted])

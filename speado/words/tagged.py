@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from speado.errors import SpeadoError
+from speado.formats.inputs import read_text
 from speado.text.arrays import Indices, Labels, Spans, bounds_of, decode, encode, owners
 from speado.text.passages import Marks, Passages, splice
 
@@ -86,15 +87,11 @@ def parse_line(line: str) -> list[tuple[str, str]]:
     return words
 
 
-def read_tagged(path: str | Path, on_malformed: Callable[[str], None] | None = None) -> Words:
+def read_tagged(
+    path: str | Path, on_malformed: Callable[[str], None] | None = None, encoding: str | None = None
+) -> Words:
     """A passage for each line. A malformed line is an error, unless `on_malformed` takes the report of it."""
-    try:
-        text = Path(path).read_bytes().decode("utf-8-sig")
-    except OSError as error:
-        raise SpeadoError(f"{path}: cannot be read ({error.strerror}). Check the path") from error
-    except UnicodeDecodeError as error:
-        number = error.object.count(b"\n", 0, error.start) + 1
-        raise SpeadoError(f"{path}:{number}: this is not UTF-8. Save the file as UTF-8") from error
+    text = read_text(path, encoding)
     lines = []
     for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
         try:
