@@ -5,8 +5,10 @@ import os
 import re
 import subprocess
 import sys
+from itertools import islice
 
 import psutil
+import pyarrow as pa
 import pytest
 import torch
 from editions import bare
@@ -15,24 +17,19 @@ from training_rig import book, sentences, tiny_native
 
 import speado
 from speado.pipeline.locations import Location
+from speado.training.task import Config
 
 pytestmark = pytest.mark.slow
 
 
-def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
+def test_training_killed_in_mid_run_resumes_and_ends_as_an_unbroken_run(tmp_path, cli):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text(book()[0].text, "utf-8")
     torch.manual_seed(0)  # for the base's weights
     model, steps = tmp_path / "model", 100
-    arguments = [
-        "train",
-        "experts",
-        "--base",
-        tiny_native(tmp_path / "base"),
-        "--data",
-        *sorted(tmp_path.glob("*.txt")),
-    ]
-    arguments += ["-o", model, "--experts", "plain", "--steps", steps, "--learning-rate", 0.02, "--workers", 2]
+    settings = ["train", "experts", "--base", tiny_native(tmp_path / "base"), "--data", *sorted(tmp_path.glob("*.txt"))]
+    settings += ["--experts", "plain", "--steps", steps, "--learning-rate", 0.02, "--workers", 2]
+    arguments = [*settings, "-o", model]
 
     command = [sys.executable, "-m", "speado", *map(str, arguments), "--checkpoint-seconds", "0"]
     with psutil.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as driver:
@@ -56,8 +53,11 @@ def test_training_killed_in_mid_run_resumes_from_its_checkpoint(tmp_path, cli):
     history = json.loads((model / "plain/training.json").read_text())["history"]
     logged = [entry["step"] for entry in history if "loss" in entry]
     assert logged == sorted({1, *logged, steps})
-    unseen = sentences(40, seed=1)  # the batches depend on when the kill came, so a few may be wrong
-    assert len(set(speado.Punctuator(model)(map(bare, unseen))) & set(unseen)) >= 28
+    assert cli(*settings, "-o", tmp_path / "unbroken").returncode == 0
+    for name in ("plain/adapter_model.safetensors", "plain/adapter_config.json"):
+        assert (model / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
+    unseen = sentences(40, seed=1)
+    assert speado.Punctuator(model)(map(bare, unseen)) == unseen
     assert not list(tmp_path.glob("*checkpoints"))
     assert cli(*arguments).returncode == 2
 
@@ -75,3 +75,23 @@ def test_a_backbone_trains_on_one_cpu_into_s3(tmp_path, cli, bucket):  # noqa: F
     assert "base/model.safetensors" in stored
     assert all(name.startswith("base/") for name in stored)
     assert cli(*arguments).returncode == 2
+
+
+def test_each_pass_gives_the_workers_every_example_and_a_resume_skips_what_was_seen(ray_cluster, monkeypatch):
+    from speado.training import ray_examples
+
+    for name, rows in (("LEAST_ROWS", 1), ("BLOCK_ROWS", 5)):
+        monkeypatch.setattr(ray_examples, name, rows)
+    shares = ray_examples.Shares.of(30, Config(steps=9, batch_size=2, accumulation=2), workers=2)
+    datasets = shares.deal(pa.table({"number": range(30)}))
+    [iterators, _] = ray_examples.AS_DEALT.configure(datasets, 2, None, None)
+    monkeypatch.setattr("ray.train.get_dataset_shard", iterators.get)
+
+    def drawn(rank, first_step, last_step):
+        batches = islice(shares.rows(rank, first_step), 2 * (last_step - first_step))
+        return [number for batch in batches for number in batch["number"].to_pylist()]
+
+    ours, theirs = drawn(0, 0, 9), drawn(1, 0, 9)
+    assert set(ours[:16] + theirs[:16]) == set(ours[16:32] + theirs[16:32]) == set(range(30))
+    assert ours[:16] != ours[16:32]
+    assert drawn(0, 5, 9) == ours[20:]

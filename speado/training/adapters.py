@@ -27,6 +27,7 @@ def save_adapter(model: Any, base: str, folder: Path, labels: Sequence[str] = ()
     save_halved(get_peft_model_state_dict(model, save_embedding_layers=False), folder / "adapter_model.safetensors")
     config = model.active_peft_config
     config.base_model_name_or_path, config.inference_mode = base, True
+    config.target_modules = sorted(config.target_modules)  # a set, whose order would differ from run to run
     config.save_pretrained(folder)
     if labels:
         (folder / "labels.json").write_text(json.dumps(list(labels), ensure_ascii=False), "utf-8")

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import ray
 import ray.cloudpickle
@@ -21,12 +20,10 @@ from speado.storage import atomic
 from speado.training.curves import to_stderr
 from speado.training.destination import refuse_existing, work_folder
 from speado.training.local import run_name
-from speado.training.ray_worker import EXAMPLES, TRAINED, work
+from speado.training.ray_examples import AS_DEALT, Shares
+from speado.training.ray_worker import TRAINED, work
 from speado.training.task import Config, Task
 
-# Each pass over a dataset takes a moment to start, so a smaller one is repeated up to this many rows.
-LEAST_ROWS = 20_000
-BLOCK_ROWS = 2_000
 RESTARTS = 2  # after a worker or its node is lost
 
 
@@ -46,14 +43,15 @@ def train_on_ray(
     """
     refuse_existing(output)
     workers, scaling = _scaling(workers, gpu)
-    name = run_name(task, config, examples)
+    name, shares = run_name(task, config, examples), Shares.of(len(examples), config, workers)
     lines = Queue(actor_options={"num_cpus": 0})
     # Half a dozen of Ray Train's own actors hold the job. While it is bytes, they need not import torch.
-    job = ray.cloudpickle.dumps(partial(work, task, config))
+    job = ray.cloudpickle.dumps(partial(work, task, config, shares))
     trainer = DataParallelTrainer(
         lambda: pickle.loads(job)(lines),
         scaling_config=scaling,
-        datasets={EXAMPLES: _dataset(examples, config, workers)},
+        datasets=shares.deal(examples),
+        dataset_config=AS_DEALT,
         run_config=RunConfig(
             name=name,
             storage_path=remote.key if remote else str(work_folder(output)),  # type: ignore[attr-defined]
@@ -90,16 +88,6 @@ def _print(lines: Queue) -> SpeadoError | None:
         else:
             to_stderr(line)
     return refusal
-
-
-def _dataset(examples: pa.Table, config: Config, workers: int) -> ray.data.Dataset:
-    """Shuffled blocks in the object store. Streaming them takes no task, so nothing waits for a CPU."""
-    rows_in_step = config.batch_size * config.accumulation * workers
-    copies = -(-max(min(config.steps * rows_in_step, LEAST_ROWS), rows_in_step) // len(examples))
-    random, examples = np.random.default_rng(config.seed), examples.combine_chunks()
-    order = np.concatenate([random.permutation(len(examples)) for _ in range(copies)])
-    blocks = np.array_split(order, max(len(order) // BLOCK_ROWS, workers))
-    return ray.data.from_arrow([examples.take(block) for block in blocks]).randomize_block_order()
 
 
 def _scaling(workers: int | None, gpu: bool | None) -> tuple[int, ScalingConfig]:

@@ -4,12 +4,10 @@ import ipaddress
 import os
 import socket
 import tempfile
-from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
+from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
 import ray
 import ray.train
 import torch
@@ -20,14 +18,14 @@ from ray.util.queue import Queue
 
 from speado.errors import SpeadoError
 from speado.training.loop import Worker, train
+from speado.training.ray_examples import Shares
 from speado.training.state import State
 from speado.training.task import Config, Task
 
-SHUFFLED_ROWS = 10_000
-EXAMPLES, TRAINED = "examples", "trained"  # the dataset, and the finished model's folder in the last checkpoint
+TRAINED = "trained"  # the finished model's folder in the last checkpoint
 
 
-def work(task: Task, config: Config, lines: Queue) -> None:
+def work(task: Task, config: Config, shares: Shares, lines: Queue) -> None:
     """`lines` takes the log to the driver, and any error that a restart would not mend."""
     context, device = ray.train.get_context(), get_device()
     rank, workers = context.get_world_rank(), context.get_world_size()
@@ -35,16 +33,6 @@ def work(task: Task, config: Config, lines: Queue) -> None:
     torch.set_num_threads(max(int(node["Resources"]["CPU"]) // context.get_local_world_size(), 1))
     if device.type == "cuda":
         torch.cuda.set_device(device)
-
-    def rows(steps_done: int) -> Iterator[pa.Table]:
-        for epoch in count():
-            yield from ray.train.get_dataset_shard(EXAMPLES).iter_batches(
-                batch_size=config.batch_size,
-                batch_format="pyarrow",
-                drop_last=True,
-                local_shuffle_buffer_size=max(SHUFFLED_ROWS, config.batch_size),
-                local_shuffle_seed=hash((config.seed, steps_done, epoch, rank)) % (1 << 32),
-            )
 
     def keep(state: State) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -65,7 +53,7 @@ def work(task: Task, config: Config, lines: Queue) -> None:
                 store = _store(rank, workers, Path(meeting_place))
                 distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)
             log = lines.put if rank == 0 else lambda line: None
-            worker = Worker(rows, keep, device, Path(kept) if kept else None, log, rank, workers)
+            worker = Worker(partial(shares.rows, rank), keep, device, Path(kept) if kept else None, log, rank, workers)
             try:
                 train(task, config, worker, Path(folder, TRAINED))
                 report(folder)

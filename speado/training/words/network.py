@@ -35,8 +35,9 @@ class Network(torch.nn.Module):
         if self.habits is not None and "sections" in batch:
             # They add up to nothing, so that text of no section, the last row, is read with the average habit.
             habits = torch.nn.functional.pad(self.habits - self.habits.mean(0), (0, 0, 0, 1))
-            chosen = torch.nn.functional.one_hot(batch["sections"] % len(habits), len(habits)).to(habits.dtype)
-            embedded = embedded + (chosen @ habits)[batch["paragraphs"]]
+            sections = batch["sections"][batch["paragraphs"]] % len(habits)
+            # Indexing would add up the gradient in the order that threads finish, and two runs would differ.
+            embedded = embedded + torch.nn.functional.embedding(sections, habits)
         return run_packed(self.encoder, embedded, batch)
 
     @contextmanager
