@@ -1,6 +1,6 @@
 """The task that trains one generative expert: supervised LoRA fine-tuning, with the loss on the answer alone."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,16 @@ from peft import LoraConfig, PeftModel, get_peft_model
 
 from speado.experts.generative.base import Base, open_base
 from speado.experts.generative.prompts import Template, spelt
-from speado.model import EXPERTS, REFERENCE, WEIGHTED, Manifest
+from speado.model import EXPERTS, REFERENCE, Manifest
 from speado.text.arrays import Flags, Labels, any_in, bounds_of, encode
 from speado.text.characters import Characters
 from speado.text.marks import MARKS
 from speado.training.adapters import save_adapter
 from speado.training.experts.editions import training_references
+from speado.training.experts.task import ExpertTask
 from speado.training.experts.views import parse
 from speado.training.loop import to_device
-from speado.training.task import Batch, Task
+from speado.training.task import Batch
 
 # What the paper states, as settings of `Config`. Its β1, β2 and λ are the defaults of every run.
 PAPER = {"learning_rate": 1e-5, "batch_size": 2}
@@ -42,13 +43,7 @@ def manifest_for(base: str, chunk_size: int, chunk_overlap: int) -> Manifest:
 
 
 @dataclass
-class GenerativeTask(Task):
-    base: str
-    role: str
-    start: Path | None  # an adapter to go on from
-    held_out: pa.Table = field(repr=False)
-    weight: float = 0.05  # λ
-    rank: int = 16
+class GenerativeTask(ExpertTask):
     prompt: dict[str, str] | None = None  # the manifest's; by default the one that `manifest_for` stores
 
     def build(self) -> Any:
@@ -130,7 +125,7 @@ class GenerativeTask(Task):
 
     def loss(self, model: Any, batch: Batch) -> torch.Tensor:
         losses, is_wrong = self._losses(model, batch)
-        return (losses * (1 + (self.weight if self.role == WEIGHTED else 0.0) * is_wrong)).sum() / max(len(losses), 1)
+        return (losses * (1 + self.penalty * is_wrong)).sum() / max(len(losses), 1)
 
     def validate(self, model: Any, device: torch.device) -> dict[str, float]:
         totals = np.zeros(3)

@@ -1,7 +1,7 @@
 """The task that trains one tagging expert."""
 
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from speado.experts.tagging import nearest_outputs
 from speado.model import PLAIN, REFERENCE, WEIGHTED
 from speado.text.marks import NO_LABEL, STOP
 from speado.training.experts.tagger import Tagger
+from speado.training.experts.task import ExpertTask
 from speado.training.experts.views import View, known_bits, random_view, right_outputs, whole_view
 from speado.training.loop import to_device
 from speado.training.packing import pack, run_packed
-from speado.training.task import Batch, Task
+from speado.training.task import Batch
 
 VALIDATION_BATCH = 64
 
@@ -46,13 +47,7 @@ GOING_ON_ANCHOR = 0.25
 
 
 @dataclass
-class TaggingTask(Task):
-    base: str
-    role: str
-    start: Path | None  # an adapter to go on from
-    held_out: pa.Table = field(repr=False)
-    weight: float = 0.05  # λ
-    rank: int = 16
+class TaggingTask(ExpertTask):
     recipe: Recipe | None = None  # by default, the role's
 
     def build(self) -> torch.nn.ModuleDict:
@@ -102,7 +97,7 @@ class TaggingTask(Task):
 
     def loss(self, model: torch.nn.ModuleDict, batch: Batch) -> torch.Tensor:
         scores = self._tagger(batch)
-        losses = mark_losses(scores, batch["right"], self.weight if self.role == WEIGHTED else 0.0)
+        losses = mark_losses(scores, batch["right"], self.penalty)
         losses = losses.lerp(mark_losses(scores, batch["as_reference"]), self._recipe.trust * batch["trusting"])
         if "anchor" in model:
             with torch.no_grad():
