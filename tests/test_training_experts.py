@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 import torch
+from causal import make_base
 from editions import bare
 from training_rig import book, sentences, tiny_bert, tiny_native
 
@@ -39,9 +40,9 @@ def validated(folder, name):
     return [entry[f"validation {name}"] for entry in history if f"validation {name}" in entry]
 
 
-@pytest.mark.parametrize("make_base", [tiny_native, tiny_bert])
-def test_a_trained_expert_punctuates_new_text(tmp_path, make_base):
-    plan = Plan(make_base(tmp_path / "base"), ("plain",), steps=50, batch_size=16, learning_rate=0.02)
+@pytest.mark.parametrize("make_encoder", [tiny_native, tiny_bert])
+def test_a_trained_expert_punctuates_new_text(tmp_path, make_encoder):
+    plan = Plan(make_encoder(tmp_path / "base"), ("plain",), steps=50, batch_size=16, learning_rate=0.02)
     train_experts(book(), tmp_path / "model", plan)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "model"]
     shutil.rmtree(tmp_path / "base")
@@ -52,10 +53,10 @@ def test_a_trained_expert_punctuates_new_text(tmp_path, make_base):
         Model.open(moved)
 
 
-@pytest.mark.parametrize("make_base", [tiny_native, tiny_bert])
-def test_the_engine_reads_hints_as_training_did(tmp_path, make_base):
+@pytest.mark.parametrize("make_encoder", [tiny_native, tiny_bert])
+def test_the_engine_reads_hints_as_training_did(tmp_path, make_encoder):
     rows = examples_of(book(3), Chunking())
-    task = TaggingTask(make_base(tmp_path / "base"), "reference", None, rows)
+    task = TaggingTask(make_encoder(tmp_path / "base"), "reference", None, rows)
     tagger = task.build().eval()["tagger"]
     for parameter in tagger.parameters():
         if parameter.requires_grad:
@@ -113,13 +114,30 @@ def test_an_output_that_could_not_be_kept_is_refused_before_training(tmp_path):
             Destination.new(str(tmp_path / output))
 
 
-def test_a_causal_base_gets_generative_experts(tmp_path):
-    from causal import make_base
+def test_a_generative_model_outlives_a_small_base_and_goes_on_without_it(tmp_path):
+    base = make_base(tmp_path / "qwen")
+    (base / "optimizer.pt").touch()
+    train_experts(book(4), tmp_path / "model", Plan(str(base), ("plain",), chunk_size=32, steps=1))
+    shutil.rmtree(base)
+    moved = (tmp_path / "model").rename(tmp_path / "moved")
+    assert not (moved / "base/optimizer.pt").exists()
+    train_experts(book(4), tmp_path / "next", Plan(str(moved), ("plain",), steps=1))
+    shutil.rmtree(moved)
+    assert Model.open(tmp_path / "next").manifest.family == "generative"
+    assert bare(speado.Punctuator(tmp_path / "next")(bare(UNSEEN[0]))) == bare(UNSEEN[0])
 
-    train_experts(
-        book(4), tmp_path / "model", Plan(str(make_base(tmp_path / "base")), ("plain",), chunk_size=32, steps=1)
-    )
-    assert Model.open(tmp_path / "model").manifest.family == "generative"
+
+def test_a_large_base_is_only_named_and_can_be_named_anew(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("speado.experts.generative.base.Base.is_large", True)
+    base, manifest = make_base(tmp_path / "old/qwen"), tmp_path / "model/speado.json"
+    train_experts(book(4), tmp_path / "model", Plan(str(base), ("plain",), chunk_size=32, steps=1))
+    assert f"needs {base} to stay" in capsys.readouterr().err
+    assert not (tmp_path / "model/base").exists()
+    base.parent.rename(tmp_path / "new")
+    with pytest.raises(SpeadoError, match="that folder is gone"):
+        speado.Punctuator(tmp_path / "model")
+    manifest.write_text(manifest.read_text("utf-8").replace("old/qwen", "new/qwen"), "utf-8")
+    assert bare(speado.Punctuator(tmp_path / "model")(bare(UNSEEN[0]))) == bare(UNSEEN[0])
 
 
 def test_what_cannot_be_trained_is_refused(tmp_path):

@@ -128,7 +128,8 @@ def backbone(
     chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
 
     from speado.training.backbone.blueprint import Blueprint
-    from speado.training.backbone.train import CONTINUED_RATE, NEW_RATE, default_steps, starting_encoder, train_backbone
+    from speado.training.backbone.train import CONTINUED_RATE, NEW_RATE, default_steps, train_backbone
+    from speado.training.bases import starting_encoder
     from speado.training.ray_runs import on_ray
     from speado.training.task import Config
 

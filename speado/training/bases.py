@@ -6,8 +6,11 @@ from pathlib import Path
 from transformers import PretrainedConfig
 
 from speado.encoder.checkpoint import source_of
-from speado.errors import SpeadoError
-from speado.model import describes_causal
+from speado.errors import SpeadoError, UsageError
+from speado.model import BUNDLED_ENCODER, MANIFEST, Model, describes_causal
+
+# Beside safetensors, these are the same weights again or a trainer's state: large, and mostly pickles.
+SPARE = (".bin", ".pt", ".pth", ".ckpt", ".pkl", ".h5", ".msgpack", ".onnx", ".gguf")
 
 
 def absolute(base: str) -> str:
@@ -15,13 +18,23 @@ def absolute(base: str) -> str:
     return str(Path(base).absolute()) if Path(base).is_dir() else base
 
 
+def starting_encoder(base: str | None) -> str:
+    """A model's folder stands for its base."""
+    if base and (Path(base) / MANIFEST).is_file():
+        base = Model.open(base).manifest.base
+    if is_causal(base := absolute(base or BUNDLED_ENCODER)):
+        raise UsageError(f"{base} writes text, and this command needs an encoder: name one such as BERT, or no --base")
+    return base
+
+
 def copied(base: str, model: Path) -> str:
-    """Puts an encoder's folder into a model, which can then be moved and outlive it. Returns its name there."""
+    """Puts a base's folder into a model, which can then be moved and outlive it. Returns its name there."""
     if not Path(base).is_dir():
         return base
+    spare = SPARE if any(Path(base).glob("model*.safetensors")) else ()
     (model / "base").mkdir()
     for path in Path(base).iterdir():
-        if path.is_file():
+        if path.is_file() and path.suffix not in spare:
             shutil.copyfile(path, model / "base" / path.name)
     return "./base"
 

@@ -109,7 +109,7 @@ class Base:
             )
 
     def check_adapter(self, adapter: Path) -> None:
-        """Each of its matrices must fit a layer, and it must not name another base."""
+        """Each of its matrices must fit a layer, and it must name this base or lie in one model with it."""
         trained_on = read_json(adapter / "adapter_config.json").get("base_model_name_or_path") or self.name
         shapes = {name: tuple(weight.shape) for name, weight in self.skeleton.named_parameters()}
         with _reading(f"The adapter {adapter}"), safe_open(adapter / "adapter_model.safetensors", "pt") as file:
@@ -123,7 +123,8 @@ class Base:
             for layer, (up, down) in zip(layers, sides, strict=True)
         )
         # A folder may move, and a name may be downloaded into one, so only the last part of it counts.
-        if not names or not fits or Path(trained_on).name.lower() != Path(self.name).name.lower():
+        is_named = Path(trained_on).name.lower() == Path(self.name).name.lower()
+        if not (names and fits and (is_named or Path(self.name).parent == adapter.parent)):
             raise SpeadoError(
                 f"The adapter {adapter} was trained for {trained_on} and does not fit {self.name}: "
                 "name that base in speado.json, in a folder of the same name, or train the experts again"

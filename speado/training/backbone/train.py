@@ -18,13 +18,11 @@ from speado.encoder.checkpoint import is_native
 from speado.encoder.pretrained import head_labels, load_base
 from speado.encoder.reading import EDGE
 from speado.encoder.vocabulary import Vocabulary
-from speado.errors import UsageError
-from speado.model import BUNDLED_ENCODER, MANIFEST, Model, locate
+from speado.model import locate
 from speado.references.chapters import Chapter
 from speado.text.marks import NO_LABEL
 from speado.training.backbone.blueprint import Blueprint, save_native
 from speado.training.backbone.streams import PIECE, pieces_of, stream_of
-from speado.training.bases import absolute, is_causal
 from speado.training.destination import refuse_existing
 from speado.training.experts.examples import hold_out
 from speado.training.experts.tagging import divergences, mark_losses
@@ -43,15 +41,6 @@ SHOWN = 0.14
 VALIDATION_BATCH = 4
 NEW_RATE, CONTINUED_RATE = 1e-3, 1e-4
 EPOCHS, FEWEST_STEPS = 3, 30  # unless the steps are given
-
-
-def starting_encoder(base: str | None) -> str:
-    """A model's folder stands for its base."""
-    if base and (Path(base) / MANIFEST).is_file():
-        base = Model.open(base).manifest.base
-    if is_causal(base := absolute(base or BUNDLED_ENCODER)):
-        raise UsageError(f"{base} is a causal model, and only an encoder learns from hidden characters: name one")
-    return base
 
 
 def default_steps(chapters: Sequence[Chapter], pieces_in_step: int) -> int:

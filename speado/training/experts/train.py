@@ -78,8 +78,18 @@ def train_experts(chapters: Iterable[Chapter], output: Path, plan: Plan, run: Ru
             to_stderr(f"Training {role}: {len(examples):,} chunks, and {len(validation):,} held out")
             run(task, config, examples, trained[role])
     with assembled(output, trained) as draft:
-        base = copied(manifest.base, draft) if manifest.family == "tagging" else manifest.base  # an LLM is too large
-        replace(manifest, base=base).write(draft)
+        replace(manifest, base=_kept(manifest, draft)).write(draft)
+
+
+def _kept(manifest: Manifest, model: Path) -> str:
+    """The model gets a copy of its base's folder, unless that has gigabytes of weights."""
+    if manifest.family == "generative" and Path(manifest.base).is_dir() and open_base(manifest.base).is_large:
+        to_stderr(
+            f"The base is too large to copy into the model, which needs {manifest.base} to stay where it is. "
+            f'If that moves, or on another machine, write its new place as "base" in the model\'s {MANIFEST}'
+        )
+        return manifest.base
+    return copied(manifest.base, model)
 
 
 def starting_point(plan: Plan) -> tuple[Model | None, Manifest]:

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from speado.errors import SpeadoError
-from speado.training.backbone.train import starting_encoder
-from speado.training.bases import copied
+from speado.training.bases import copied, starting_encoder
 from speado.training.curves import to_stderr
 from speado.training.destination import assembled, refuse_existing, work_folder
 from speado.training.local import Runner, run_name, train_here
