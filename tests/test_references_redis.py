@@ -10,7 +10,7 @@ from editions import FORMULA, bare, library, parse, plain, prose
 
 from speado.errors import SpeadoError
 from speado.formats.document import ReadOptions
-from speado.pipeline.ray_index import build_index
+from speado.pipeline.indexing import build_index
 from speado.references import redis_store
 from speado.references.index import ReferenceIndex, open_for_adding, open_index
 from speado.references.redis_store import KEY
@@ -136,17 +136,18 @@ def test_a_full_server_is_a_failure(index, client):
     refusal("memory", index.add, library(7))
 
 
-def test_the_command_indexes_on_ray_and_goes_past_a_bad_file(cli, redis_url, tmp_path):
+def test_the_command_indexes_small_inputs_without_ray_and_goes_past_a_bad_file(cli, redis_url, tmp_path):
     for chapter in CHAPTERS:
         (tmp_path / f"{chapter.book}.txt").write_text(chapter.text, "utf-8")
     (tmp_path / "raw.txt").write_text(bare(prose(0, 50)), "utf-8")
     expected = open_index(tmp_path)
     (tmp_path / "broken.xml").write_text("<TEI><text>", "utf-8")
-    environment = os.environ | {PASSWORD_VARIABLE: "open-sesame"}
+    environment = os.environ | {PASSWORD_VARIABLE: "open-sesame", "PYTHONPROFILEIMPORTTIME": "1"}
     run = cli("index", tmp_path, tmp_path / "missing.txt", "--redis", redact(redis_url), env=environment)
     assert run.returncode == 1 and "7 of 9 inputs" in run.stdout and expected.fingerprint() in run.stdout
     assert all(word in run.stderr for word in ("broken.xml", "No such file", "raw.txt: it has no punctuated"))
     assert "sesame" not in run.stdout + run.stderr and "Traceback" not in run.stderr
+    assert "speado.pipeline.indexing" in run.stderr and "ray.data" not in run.stderr
     assert plain(open_index(redis_url).look_up(QUERY)) == plain(expected.look_up(QUERY))
 
 
@@ -154,11 +155,11 @@ def test_the_job_is_idempotent_stops_without_redis_and_logs_no_password(ray_clus
     import ray
 
     (tmp_path / os.fsdecode("論語.txt".encode("gbk"))).write_text(CHAPTERS[0].text, "utf-8")
-    first, second = (build_index([str(tmp_path)], redis_url, Chunking(), ReadOptions()) for _ in range(2))
+    first, second = (build_index([str(tmp_path)], redis_url, Chunking(), ReadOptions(), "local") for _ in range(2))
     assert first.new_chunks == second.chunks > 0 and (second.new_chunks, second.fingerprint) == (0, first.fingerprint)
 
     inputs = [str(tmp_path), str(tmp_path / "missing.txt")]  # reported after the index is opened
-    refusal("lost", build_index, inputs, redis_url, Chunking(), ReadOptions(), None, lambda _: client.flushall())
+    refusal("lost", build_index, inputs, redis_url, Chunking(), ReadOptions(), "local", lambda _: client.flushall())
 
     logs = Path(ray._private.worker._global_node.get_logs_dir_path())
     text = b"".join(file.read_bytes() for file in logs.rglob("*") if file.is_file())

@@ -34,7 +34,7 @@ def index(
 ) -> None:
     """Store punctuated texts for `speado punctuate --references URL` to consult. Adding a text twice is harmless."""
     from speado.formats.document import ReadOptions
-    from speado.pipeline.ray_index import build_index
+    from speado.pipeline.indexing import build_index
     from speado.text.chunking import Chunking
 
     chunking, reading = Chunking(chunk_size, chunk_overlap), ReadOptions(encoding, lines, column)

@@ -56,6 +56,9 @@ class Location:
     def is_folder(self) -> bool:
         return Path(self.url).is_dir()
 
+    def size(self) -> int:
+        return Path(self.url).stat().st_size
+
     def names(self) -> list[str]:
         """What lies directly in this folder, if there is one."""
         return sorted(path.name for path in Path(self.url).glob("*"))
@@ -99,6 +102,9 @@ class _Remote(Location):
 
     def is_folder(self) -> bool:
         return self.store.get_file_info(self.key).type == fs.FileType.Directory
+
+    def size(self) -> int:
+        return self.store.get_file_info(self.key).size
 
     def entries(self, recursive: bool) -> list[fs.FileInfo]:
         return self.store.get_file_info(fs.FileSelector(self.key, allow_not_found=True, recursive=recursive))

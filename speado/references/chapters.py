@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speado.errors import SpeadoError
-from speado.formats.decoding import COMPRESSIONS
+from speado.formats.compression import COMPRESSIONS
 from speado.formats.document import Document, ReadOptions
 from speado.formats.inputs import list_inputs, read_file
 from speado.text.arrays import Flags, Indices, owners_at
