@@ -15,13 +15,14 @@ import pyarrow.parquet as pq
 from speado.errors import SpeadoError
 from speado.experts.loading import ExpertSpec
 from speado.model import EXPERTS, Manifest, Model
-from speado.pipeline.job import run, work
+from speado.pipeline.job import commits, run
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Ask, Chunk, LookUp, Reduce
 from speado.text.marks import NO_LABEL, parse_label
 from speado.text.proposal import Proposal
 
 POISON = "鴆"  # no expert survives it
+LETHAL = "殛"  # and no expert's process survives this
 CHARACTERS = "天地玄黃宇宙洪荒日月盈昃辰宿列張寒來暑往秋收冬藏閏餘成歲律呂調陽也"
 
 
@@ -40,6 +41,8 @@ class RuleExpert:
     def propose(self, text, asked, references):
         if ord(POISON) in text.codes:
             raise ValueError("poisoned")
+        if ord(LETHAL) in text.codes:
+            os.kill(os.getpid(), signal.SIGKILL)
         labels = np.where(text.codes == ord("也"), parse_label("_。"), text.labels)
         if references is not None:
             labels = np.where(references.labels == NO_LABEL, labels, references.labels)
@@ -82,7 +85,7 @@ def main():
         parser.add_argument(name)
     parser.add_argument("--gpus", type=int, default=0)
     given = parser.parse_args()
-    work.COMMIT_SECONDS = 0.5
+    commits.COMMIT_SECONDS = 0.5
     try:
         options = {"address": given.address, "gpus": given.gpus, "stages_for": rule_stages}
         summary = run.run_job([given.input], given.output, Settings(references=given.references), **options)

@@ -91,14 +91,14 @@ def job(cluster, tmp_path):
 def test_a_killed_actor_and_a_killed_node_need_no_rerun(job, cluster):
     job.start().next_commit()
     cluster.loads.with_name("kill").touch()
-    job.watch(until=lambda: "Placing the work again" in (job.folder / "log").read_text())
+    job.watch(until=lambda: "Starting the workers again" in (job.folder / "log").read_text())
     job.next_commit()
     raylet = psutil.Process(cluster.worker.all_processes["raylet"][0].process.pid)
     assert any("_Actor" in " ".join(process.cmdline()) for process in raylet.children(recursive=True))
     cluster.remove_node(cluster.worker, allow_graceful=False)
     log = job.end(0)
     cluster.worker = cluster.add_node(num_cpus=1)
-    assert log.count("Placing the work again") >= 2
+    assert log.count("Starting the workers again") >= 2
     assert "Traceback" not in log
     job.assert_complete()
 

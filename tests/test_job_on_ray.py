@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from job_rig import lines, read_rows
+from job_rig import LETHAL, expected, lines, read_rows
 
 import speado
 from speado.model import DEFAULT_MODEL
@@ -54,6 +54,18 @@ def test_a_private_ray_on_one_cpu_runs_every_expert_and_keeps_to_itself(tmp_path
     assert all(words for _, words in rows)
     actors = json.loads((deep / "out/summary.json").read_bytes())["run"]["actors"]
     assert actors == dict.fromkeys([*experts.split(","), "reduce", "words"], 1)
+
+
+def test_a_passage_that_kills_a_small_job_is_found_by_the_next_run(tmp_path):
+    texts = lines(8)
+    texts[5] += LETHAL
+    (tmp_path / "in.txt").write_text("\n\n".join(texts), "utf-8")
+    command = [sys.executable, Path(__file__).with_name("job_rig.py"), tmp_path / "in.txt", tmp_path / "out"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    first, second = (subprocess.run(command, env=environment, capture_output=True, text=True) for _ in range(2))
+    assert (first.returncode, second.returncode) == (-9, 1), second.stderr
+    assert "in.txt: passage 5 is kept unpunctuated: it kills the process" in second.stderr
+    assert read_rows(tmp_path / "out", "punctuated") == [(it if LETHAL in it else expected(it),) for it in texts]
 
 
 @pytest.fixture

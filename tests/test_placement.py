@@ -36,6 +36,10 @@ def test_an_expert_that_reads_everything_can_use_every_core(cpus):
     assert [pool.actors for pool in experts(Hardware(cpus), experts=EXPERTS)] == [cpus] * 3
 
 
+def test_a_small_job_starts_no_more_actors_than_it_can_keep_busy():
+    assert [pool.actors for pool in place(stages_of(), Hardware(64), 30_000)] == [3, 1, 1, 1]
+
+
 def test_short_of_memory_actors_are_fewer_and_have_more_threads():
     pool = experts(Hardware(64, memory=16 * 2**30))[0]
     assert pool.actors <= 16

@@ -37,6 +37,7 @@ class Galley:
     def is_gap(self) -> Flags:
         """Not inside a character or a run of foreign matter. Around replaced marks there is one gap, the first."""
         classes = symbols.classify(self.codes, self.bounds)
+        classes[classes == symbols.ORNAMENT] = symbols.FOREIGN  # an emoji may be several code points
         before, after = classes[:-1], classes[1:]
         continues = (after == symbols.EXTENDER) | ((after == symbols.FOREIGN) & (before != symbols.HAN))
         is_crlf = (self.codes[:-1] == ord("\r")) & (self.codes[1:] == ord("\n"))

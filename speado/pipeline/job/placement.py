@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from speado.pipeline.stages import Ask, Stage
 
 MODEL_BYTES = 2**30  # about what an actor with a tagging model needs
+CHARACTERS_PER_CPU = 12_000  # that such an actor does in the time that it takes to start
 # The CPUs that it takes to keep up with one GPU.
 LOOK_UPS_PER_GPU = 3
 REDUCERS_PER_GPU = 4
@@ -31,9 +32,11 @@ class Pool:
     gpus: float = 0.0  # for each actor
 
 
-def place(stages: Sequence[Stage], hardware: Hardware) -> list[Pool]:
+def place(stages: Sequence[Stage], hardware: Hardware, characters: float = math.inf) -> list[Pool]:
     """A pool for each stage but the first, which is cheap and runs where the files are read."""
     models = {number: stage for number, stage in enumerate(stages) if stage.model_load}
+    if not hardware.gpus and not _is_generative(models) and characters < hardware.cpus * CHARACTERS_PER_CPU:
+        hardware = replace(hardware, cpus=max(math.ceil(characters / CHARACTERS_PER_CPU), 1))
     pools = _on_gpus(models, hardware) if hardware.gpus else _on_cpus(models, hardware)
     for number in range(1, len(stages)):
         if number not in models:

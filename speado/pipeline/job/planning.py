@@ -19,6 +19,7 @@ GROUP_FILES = 2000
 
 UNIT_SECONDS = 2.5  # in its slowest stage
 SMALLEST_UNIT = 100
+NARROWING = 16
 
 
 def gaps(done: Iterable[Range], passages: int = END) -> list[Range]:
@@ -70,7 +71,15 @@ class Pace:
     """Sizes units by how fast the last ones went, so that each takes a few seconds on any machine."""
 
     size: int = 2000
-    singly: bool = False  # a passage a unit, to find those that fail
+    total: int = 0  # characters in this run
+    done: int = 0
+    limit: int | None = None  # on units of suspects
+    alone: bool = False  # one passage is under way at a time
+
+    @property
+    def singly(self) -> bool:
+        """A passage a unit."""
+        return self.limit == 0
 
     def observe(self, unit: Unit) -> None:
         if unit.characters and not unit.error:
@@ -79,6 +88,13 @@ class Pace:
             # Half way there: one unit may be odd, and the first ones include the warming up.
             self.size = int(min(max((self.size * fitting) ** 0.5, SMALLEST_UNIT), BATCH_CHARACTERS))
 
-    def next_size(self, fair_share: int = BATCH_CHARACTERS) -> int:
-        """Units shrink towards the end, to a `fair_share` of what is left, so that the workers finish together."""
-        return 0 if self.singly else min(self.size, max(fair_share, self.size // 4))
+    def narrow(self) -> None:
+        """For the next round of suspects: smaller units, then single passages, then those alone."""
+        self.alone = self.singly
+        smaller = (self.size if self.limit is None else self.limit) // NARROWING
+        self.limit = smaller if smaller > 2 * SMALLEST_UNIT else 0
+
+    def next_size(self, under_way: int) -> int:
+        """Units shrink towards the end, to a fair share of what is left, so that the workers finish together."""
+        size = min(self.size, max((self.total - self.done) // under_way, self.size // 4))
+        return size if self.limit is None else min(size, self.limit)

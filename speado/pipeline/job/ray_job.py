@@ -18,15 +18,15 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
-from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from speado.errors import SpeadoError
 from speado.pipeline.cluster import connect
+from speado.pipeline.job.gate import Gate
 from speado.pipeline.job.placement import Hardware, Pool, gpus_needed, place
-from speado.pipeline.job.planning import groups
+from speado.pipeline.job.planning import Pace, groups
 from speado.pipeline.job.ray_nodes import refuse_unseen, requesting, wait_for, watching
-from speado.pipeline.job.runners import Interrupted, Recipe, Sizer
+from speado.pipeline.job.runners import Interrupted, Recipe
 from speado.pipeline.job.units import Share, Unit, Worker, cause_of, finish, read_units
 from speado.pipeline.locations import Location
 from speado.pipeline.stages import Stage
@@ -72,34 +72,33 @@ class RayRunner:
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         return self.side_tasks.submit(lambda: ray.get(_call.remote(function, *arguments)))
 
-    def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
+    def run(self, shares: Sequence[Share], schema: pa.Schema, pace: Pace) -> Generator[Unit]:
         if self.actors:  # the last attempt's are still giving back their GPUs, and nodes may have joined
             time.sleep(2)
             refuse_unseen(self.seen)
         hardware = wait_for(self.resource, self.amount, self.say)
-        pools = place(self.stages, hardware)
+        pools = place(self.stages, hardware, pace.total - pace.done)
         self.actors = {self.stages[pool.stage].name: pool.actors for pool in pools}
         # A unit at work in each actor, and one waiting for each actor of the largest pool.
-        window = sum(self.actors.values()) + max(self.actors.values())
+        window = 1 if pace.alone else sum(self.actors.values()) + max(self.actors.values())
 
         def next_size() -> int:
-            return sizer(window) if hardware.gpus else min(sizer(window), LARGEST_UNIT_ON_CPUS)
+            return pace.next_size(window) if hardware.gpus else min(pace.next_size(window), LARGEST_UNIT_ON_CPUS)
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        tickets: Any = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+        gate: Any = ray.remote(Gate).options(num_cpus=0, scheduling_strategy=here).remote(next_size(), window)
         try:
-            dataset = self._dataset(shares, schema, pools, hardware, next_size(), tickets)
-            tickets.actor.put_nowait_batch.remote([next_size()] * window)  # not awaited: the pools start meanwhile
+            dataset = self._dataset(shares, schema, pools, hardware, next_size(), gate)
             blocks: Any = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
-            # Without tickets the readers fail, and with them the dataset. Closing it ends the actors.
-            with watching(self.resource, lambda: ray.kill(tickets.actor)), closing(blocks):
+            # Without the gate the readers fail, and with them the dataset. Closing it ends the actors.
+            with watching(self.resource, lambda: ray.kill(gate)), closing(blocks):
                 for unit in (unit for block in blocks for unit in _unpack(block)):
                     yield unit
-                    tickets.put_nowait(next_size())
+                    gate.leave.remote(_key(unit), next_size())
         except (ray.exceptions.RayError, ExecutionTimeoutError) as error:
-            raise Interrupted(_cause(error)) from error
+            raise Interrupted(_cause(error), _inside(gate)) from error
         finally:
-            tickets.shutdown(force=True)
+            ray.kill(gate)
 
     def _dataset(
         self,
@@ -108,7 +107,7 @@ class RayRunner:
         pools: list[Pool],
         hardware: Hardware,
         size: int,
-        tickets: Queue,
+        gate: Any,
     ) -> ray.data.Dataset:
         ranges = {share.source.name: share for share in shares}
         tasks = [[ranges[source.name] for source in group] for group in groups(share.source for share in shares)]
@@ -121,7 +120,7 @@ class RayRunner:
         warnings.filterwarnings("ignore", "The minimum number of concurrent actors")  # fewer units than actors
         dataset = dataset.map_batches(
             _read,
-            fn_args=(self.recipe, schema, size, tickets),
+            fn_args=(self.recipe, schema, size, gate),
             compute=ray.data.TaskPoolStrategy(size=_readers(hardware)),
             num_cpus=TASK_CPUS,
             max_retries=0,
@@ -145,11 +144,25 @@ def _readers(hardware: Hardware) -> int:
     return math.ceil(hardware.cpus / CPUS_PER_READER)
 
 
-def _read(block: pa.Table, recipe: Recipe, schema: pa.Schema, size: int, tickets: Queue) -> Iterator[pa.Table]:
+def _read(block: pa.Table, recipe: Recipe, schema: pa.Schema, size: int, gate: Any) -> Iterator[pa.Table]:
+    def admit(unit: Unit) -> int:
+        return ray.get(gate.enter.remote(_key(unit), pickle.dumps(unit)))
+
     chunk = Worker(recipe.stages()[:1])
     for shares in _unpack(block):
-        for unit in read_units(shares, schema, size, tickets.get):
+        for unit in read_units(shares, schema, size, admit):
             yield _pack(chunk(unit))
+
+
+def _key(unit: Unit) -> str:
+    return str(unit.pieces[:1])
+
+
+def _inside(gate: Any) -> list[Unit]:
+    try:
+        return list(map(pickle.loads, ray.get(gate.units.remote())))
+    except ray.exceptions.RayError:  # the gate itself is what was lost
+        return []
 
 
 class _Actor:

@@ -9,15 +9,16 @@ from pathlib import Path
 from speado.errors import SpeadoError, UsageError
 from speado.formats.document import ReadOptions
 from speado.pipeline.cluster import named_cluster, refuse_transient
-from speado.pipeline.corrections.correcting import groups_of_rows, mirrored_original, reapply
+from speado.pipeline.corrections.correcting import reapply
 from speado.pipeline.job.progress import Progress
+from speado.pipeline.job.revisions import reconcile
 from speado.pipeline.job.runners import InProcess, Recipe
 from speado.pipeline.job.units import cause_of
 from speado.pipeline.job.work import Work
 from speado.pipeline.locations import Location
 from speado.pipeline.output.fingerprints import describe, refuse_change
 from speado.pipeline.output.folder import OutputFolder
-from speado.pipeline.output.sources import Source, Survey, survey
+from speado.pipeline.output.sources import STATE, Source, survey
 from speado.pipeline.output.summary import Summary
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Stage, stages_for
@@ -25,6 +26,8 @@ from speado.references.urls import with_password
 
 # This process is done with so little before Ray would have started.
 SMALL_JOB_BYTES = 150_000
+# Left by a run that died doing its work itself. If a passage killed it, only workers of their own can get past that.
+RISK = f"{STATE}/working-in-process"
 
 
 def run_job(
@@ -52,21 +55,23 @@ def run_job(
         if folder.parts:
             refuse_change(folder.root, folder.settings, description)
         found = survey(map(str, inputs), folder.root, reading or ReadOptions(), folder.sources)
-        _refuse_other_reading(folder, found.sources)
-        _spare_edited_mirrors(folder, found)
+        reconcile(folder, found)
         folder.begin(description, found.sources)
         work = Work(folder, found.sources, summary, progress)
         work.report(found.failures)
         with _recorded(summary, folder):
             left = work.unfinished()
-            if left and (named_cluster(address) or sum(source.size for source in left) > SMALL_JOB_BYTES):
+            is_small = sum(source.size for source in left) <= SMALL_JOB_BYTES and not (folder.root / RISK).is_file()
+            if left and (named_cluster(address) or not is_small):
                 from speado.pipeline.job.ray_job import on_ray
 
                 seen = _must_be_seen(inputs, folder, recipe.settings)
                 with on_ray(recipe, address, gpus, seen, progress.say) as runner:
                     work.do(runner, with_words=recipe.settings.words)
             else:
-                work.do(InProcess(stages), with_words=recipe.settings.words)
+                with _at_risk(folder):
+                    work.do(InProcess(stages), with_words=recipe.settings.words)
+            (folder.root / RISK).delete()
             _conclude(folder, found.sources, summary, progress)
     return summary
 
@@ -91,24 +96,13 @@ def _must_be_seen(inputs: Sequence[str | Path], folder: OutputFolder, settings: 
     return [folder.state / "job.json", *(location for location in given if location.is_file() or location.is_folder())]
 
 
-def _refuse_other_reading(folder: OutputFolder, sources: Sequence[Source]) -> None:
-    """A file that failed may be tried again with other options. One that has rows may not."""
-    begun = folder.tallies()
-    for new in sources:
-        if new.name in begun and (old := folder.sources[new.name]).digest == new.digest:
-            refuse_change(f"{new.name} in {folder.root}", vars(old.options), vars(new.options))
-
-
-def _spare_edited_mirrors(folder: OutputFolder, found: Survey) -> None:
-    """To redo a changed input would delete its mirror, with anything that someone has typed into it."""
-    changed = {new.name: new for new in found.sources if folder.sources.get(new.name, new).digest != new.digest}
-    for group in groups_of_rows(folder, [name for name in changed if folder.mirrors.file(name).is_file()]):
-        for name, rows in group.items():
-            try:
-                mirrored_original(folder, name, rows)
-            except SpeadoError as error:
-                found.failures[changed[name].origin] = str(error)
-    found.sources = [source for source in found.sources if source.origin not in found.failures]
+@contextmanager
+def _at_risk(folder: OutputFolder) -> Iterator[None]:
+    folder.write(RISK, b"")
+    try:
+        yield
+    finally:
+        (folder.root / RISK).delete()
 
 
 @contextmanager
@@ -135,7 +129,6 @@ def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary,
         progress.say(f"speado: {source.origin}: passage {passage} is kept unpunctuated: {cause}")
     summary.status = "incomplete" if summary.failures or errors else "complete"
     work = f"{summary.characters:,} characters in {time.monotonic() - summary.started:.0f} s"
-    failed = f", {len(summary.failures):,} failed" if summary.failures else ""
-    progress.say(
-        f"{folder.root}: {len(done):,} files done{failed}. This run: {work if summary.characters else 'no new text'}."
-    )
+    files = f"{len(done):,} {'file' if len(done) == 1 else 'files'} done"
+    files += f", {len(summary.failures):,} failed" if summary.failures else ""
+    progress.say(f"{folder.root}: {files}. This run: {work if summary.characters else 'no new text'}.")

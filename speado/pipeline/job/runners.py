@@ -8,21 +8,27 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from speado.pipeline.job.planning import Pace
 from speado.pipeline.job.units import Share, Unit, Worker, finish, read_units
 from speado.pipeline.locations import local_copy
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Stage
 
-# The size for the next unit, given how many are under way at once.
-Sizer = Callable[[int], int]
-
 
 class Interrupted(Exception):
     """Workers were lost, so the units under way were too. What is missing can be run again."""
 
+    reason = "one of them was lost"
+
+    def __init__(self, account: str, lost: Sequence[Unit] = ()) -> None:
+        super().__init__(account)
+        self.lost = lost  # the units that may be to blame, without their text
+
 
 class Outgrown(Interrupted):
     """The cluster has more to offer than the work was placed on."""
+
+    reason = "the cluster has grown"
 
 
 class Recipe:
@@ -45,7 +51,7 @@ class Recipe:
 class Runner(Protocol):
     actors: dict[str, int]
 
-    def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
+    def run(self, shares: Sequence[Share], schema: pa.Schema, pace: Pace) -> Generator[Unit]:
         """Finished units, in any order, which hold each passage of the shares once."""
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
@@ -61,8 +67,8 @@ class InProcess:
     def worker(self) -> Worker:
         return Worker(self.stages)
 
-    def run(self, shares: Sequence[Share], schema: pa.Schema, sizer: Sizer) -> Generator[Unit]:
-        for unit in read_units(shares, schema, sizer(1), lambda: sizer(1)):
+    def run(self, shares: Sequence[Share], schema: pa.Schema, pace: Pace) -> Generator[Unit]:
+        for unit in read_units(shares, schema, pace.next_size(1), lambda _: pace.next_size(1)):
             yield finish(self.worker(unit)) if unit.batch else unit
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:

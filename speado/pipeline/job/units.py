@@ -16,7 +16,6 @@ from speado.pipeline.output.columns import carried
 from speado.pipeline.output.sources import Source, release_memory
 from speado.pipeline.results import marked_columns, table_of
 from speado.pipeline.stages import Batch, LookUp, Stage
-from speado.text.arrays import bounds_of
 from speado.text.passages import Marks, Passages
 
 Range = tuple[int, int]  # of passages, half-open
@@ -113,10 +112,18 @@ def finish(unit: Unit) -> Unit:
     return unit
 
 
-def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Callable[[], int]) -> Iterator[Unit]:
+def unpunctuated(share: Share, schema: pa.Schema, cause: str) -> Unit:
+    """The finished unit of one passage, which no stage is to see."""
+    unit = next(read_units([share], schema, 0, lambda _: 0))
+    unit.error = cause
+    return finish(unit)
+
+
+def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Callable[[Unit], int]) -> Iterator[Unit]:
     """Parses each source once, cutting large ones and joining small ones.
 
-    The first unit has about `size` characters. `admit` waits until there is room for a unit, and sizes the next.
+    The first unit has about `size` characters. `admit` gets each before it has its text, waits until there is room
+    for it, and sizes the next.
     """
     drafts = {style: _Draft(schema) for style in (False, True)}  # a batch has one style of quotes
     for source, ranges in shares:
@@ -138,7 +145,7 @@ def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Cal
                 drafts[style].add(source, document, start, stop)
                 start = stop
                 if drafts[style].weight >= size:
-                    size = admit()
+                    size = admit(drafts[style].unit)
                     yield drafts[style].close()
                     drafts[style] = _Draft(schema)
         del document, passages  # before the next is parsed
@@ -146,7 +153,7 @@ def read_units(shares: Iterable[Share], schema: pa.Schema, size: int, admit: Cal
             release_memory()
     for draft in drafts.values():
         if draft.unit.extents or draft.unit.failures:
-            admit()
+            admit(draft.unit)
             yield draft.close()
 
 
@@ -177,9 +184,7 @@ class _Draft:
         self.origins.append(pa.table(origin))
 
     def close(self) -> Unit:
-        if parts := self.passages:
-            codes, kinds = np.concatenate([p.codes for p in parts]), np.concatenate([p.kinds for p in parts])
-            bounds = bounds_of(np.concatenate([np.diff(p.bounds) for p in parts]))
-            self.unit.batch = Batch(Passages(codes, bounds, kinds, parts[0].corner_quotes))
+        if self.passages:
+            self.unit.batch = Batch(Passages.join(self.passages))
             self.unit.rows = pa.concat_tables(self.origins, promote_options="default").combine_chunks()
         return self.unit

@@ -131,11 +131,10 @@ class OutputFolder:
         for part in [part for part in self.parts.values() if part.schema != self.schema]:
             self._rewrite(part, part.rows())
 
-    def commit(self, rows: pa.Table, passages: Mapping[str, int]) -> Part:
-        """Adds a part. `passages` gives the length of each source that has rows in it, and of any that is empty."""
+    def write_part(self, rows: pa.Table, passages: Mapping[str, int]) -> Part:
+        """Commits rows, on any thread: it is for the caller to add the part to `parts`. See `Part.write`."""
         location = self.root / f"parquet/{len(self.parts):06}-{uuid.uuid4().hex[:8]}.parquet"
-        self.parts[location] = Part.write(location, conform(rows, self.schema), passages, self._drafts())
-        return self.parts[location]
+        return Part.write(location, rows, passages, self._drafts())
 
     def replace(self, rows: pa.Table) -> None:
         """Puts rows in place of those with the same source and passage, and mirrors their files again."""
