@@ -106,8 +106,8 @@ def test_a_malformed_line_is_reported_with_its_file_and_number(tmp_path, bad):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "gb18030"])
 def test_word_tag_text_is_decoded_like_any_other(tmp_path, encoding):
-    (tmp_path / "gold.txt").write_text("孟子/nr 卒/v", encoding)
-    assert read_tagged(tmp_path / "gold.txt", encoding=encoding).lines() == [[("孟子", "nr"), ("卒", "v")]]
+    (tmp_path / "gold.txt").write_text("孟子/nr\r卒/v\r", encoding)
+    assert read_tagged(tmp_path / "gold.txt", encoding=encoding).lines() == [[("孟子", "nr")], [("卒", "v")]]
 
 
 def test_word_tag_text_is_told_from_plain_text():
@@ -154,6 +154,7 @@ def test_the_command_keeps_the_lines_and_adds_nothing_to_a_punctuated_file(cli, 
     assert ["".join(word for word, _ in parse_line(line)) for line in printed.splitlines()] == lines
     (tmp_path / "tagged.txt").write_text(printed, "utf-8")
     assert json.loads(cli("evaluate", tmp_path / "tagged.txt", "--json").stdout)["POS"]["f1"] == 100
+    assert cli("evaluate", "-", stdin=printed).returncode == 2
 
 
 def test_the_job_and_the_command_give_the_same_words(cli, tmp_path):

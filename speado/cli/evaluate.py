@@ -46,6 +46,8 @@ def evaluate(
     if is_tagged("\n".join(expected[:100])):
         if experts or references:
             raise UsageError(f"{gold} is word/tag text, which is scored without --experts and --references")
+        if gold == "-":
+            raise UsageError("Word/tag GOLD cannot come from standard input: name its file")
         _print(_score_words(gold, predicted, model, encoding), as_json)
         return
     bare = list(map(without_marks, expected))

@@ -23,10 +23,13 @@ def strip(
     Prints one file, or with -o writes them all to a folder. The source's own marks stay, and any that were
     replaced come back.
     """
+    from speado.pipeline.locations import is_remote
     from speado.review.selection import enclosing_job, sources_at
     from speado.review.stripping import stripped, write_stripped
 
     if not (job := enclosing_job(path)):
+        if not is_remote(path) and not Path(path).exists():
+            raise SpeadoError(f"{path}: No such file or directory")
         raise SpeadoError(
             f"{path} is not in a job's output, and only a job knows which marks it added: "
             "name the folder that `speado punctuate -o` wrote, or a file in its files/"

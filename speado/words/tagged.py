@@ -92,8 +92,8 @@ def read_tagged(
 ) -> Words:
     """A passage for each line. A malformed line is an error, unless `on_malformed` takes the report of it."""
     text = read_text(path, encoding)
-    lines = []
-    for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
+    lines, line_end = [], "\n" if "\n" in text else "\r"
+    for number, line in enumerate(text.removesuffix(line_end).split(line_end), 1):
         try:
             lines.append(parse_line(line))
         except ValueError as error:
