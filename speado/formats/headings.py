@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 
-from speado.formats.lines import any_of
-from speado.text.arrays import Codes, Flags, Indices, any_in, decode
+from speado.text.arrays import Codes, Flags, Indices, decode, owners_at, positions_of
 
 _NUMBER = "[一二三四五六七八九十百千廿卅]"
 TITLE = re.compile(
@@ -34,8 +33,10 @@ def find_headings(codes: Codes, bounds: Indices) -> Flags:
         text = decode(codes[bounds[number] : bounds[number + 1]]).strip()
         return bool(pattern.match(text)) and not SENTENCE.search(text)
 
-    is_heading = (lengths <= LONGEST_HEADING) & any_in(any_of(codes, "#第卷巻"), bounds)
-    is_heading[is_heading] = [is_like(NUMBERED, number) for number in np.flatnonzero(is_heading).tolist()]
+    is_heading = np.zeros(len(lengths), bool)
+    likely = np.unique(owners_at(bounds, positions_of(codes, "#第卷巻")))
+    likely = likely[lengths[likely] <= LONGEST_HEADING]
+    is_heading[likely] = [is_like(NUMBERED, number) for number in likely.tolist()]
     if len(lengths) > 1 and 2 * lengths[0] <= lengths[1:4].max():
         is_heading[0] |= is_like(NAME_OF_WORK, 0)
     return is_heading

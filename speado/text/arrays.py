@@ -3,6 +3,7 @@
 `bounds` always means the n + 1 offsets at which n runs begin and end.
 """
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ def encode(text: str) -> Codes:
 
 def decode(codes: Codes) -> str:
     return codes.astype(np.uint32, copy=False).tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def positions_of(codes: Codes, symbols: Iterable[str]) -> Indices:
+    """Where any of a few symbols stand. Comparing with each is several times as fast as `np.isin`."""
+    return np.flatnonzero(np.logical_or.reduce([codes == ord(symbol) for symbol in symbols]))
 
 
 def bounds_of(lengths: NDArray[np.integer] | Flags | list[int]) -> Indices:

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.text.arrays import Codes, Flags, Floats, Indices, Spans, bounds_of, decode, encode, owners_at
+from speado.text.arrays import Codes, Flags, Floats, Indices, Spans, bounds_of, decode, encode, owners_at, positions_of
 from speado.text.marks import CORNER_QUOTES, OPENERS
 
 
@@ -67,17 +67,18 @@ class Passages:
     def corner_lead(self) -> Indices:
         """How many more corner quotes than curly ones each passage has."""
         corner, curly = (
-            np.searchsorted(np.flatnonzero(np.isin(self.codes, encode("".join(quotes)))), self.bounds)
+            np.searchsorted(positions_of(self.codes, quotes), self.bounds)
             for quotes in (CORNER_QUOTES.values(), CORNER_QUOTES)
         )
         return np.diff(corner - curly)
 
     def middles_of_speeches(self) -> Flags:
         """Read as one text, which passages lie between the one that opens a quote and the one that closes it."""
-        is_main = self.kinds == Kind.MAIN
-        in_main = np.repeat(is_main, np.diff(self.bounds))
-        speeches = Spans.paired(*(np.isin(self.codes, encode(quotes)) & in_main for quotes in ("“「", "”」")))
-        middles = Spans(owners_at(self.bounds, speeches.start) + 1, owners_at(self.bounds, speeches.end - 1))
+        is_main, quotes = self.kinds == Kind.MAIN, positions_of(self.codes, "“”「」")
+        quotes = quotes[is_main[owners_at(self.bounds, quotes)]]
+        passage, is_opener = owners_at(self.bounds, quotes), opens(self.codes[quotes])
+        speeches = Spans.paired(is_opener, ~is_opener)
+        middles = Spans(passage[speeches.start] + 1, passage[speeches.end - 1])
         return middles.only(middles.lengths > 0).flags(len(self)) & is_main
 
     def with_marks(self, marks: "Marks") -> "Passages":
