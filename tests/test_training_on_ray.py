@@ -3,6 +3,7 @@ import ipaddress
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from itertools import islice
@@ -60,6 +61,17 @@ def test_training_killed_in_mid_run_resumes_and_ends_as_an_unbroken_run(tmp_path
     assert speado.Punctuator(model)(map(bare, unseen)) == unseen
     assert not list(tmp_path.glob("*checkpoints"))
     assert cli(*arguments).returncode == 2
+
+
+def test_ctrl_c_is_reported_as_an_interruption(tmp_path):
+    (tmp_path / "a.txt").write_text(book()[0].text, "utf-8")
+    command = [sys.executable, "-m", "speado", "train", "experts", "--base", tiny_native(tmp_path / "base")]
+    command += ["--data", tmp_path / "a.txt", "-o", tmp_path / "model", "--steps", "5000", "--checkpoint-seconds", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as driver:
+        assert any(line.startswith("step ") and "tokens/s" in line for line in driver.stderr)
+        driver.send_signal(signal.SIGINT)
+        assert "Interrupted. Run the same command" in driver.stderr.read()
+    assert driver.returncode == 130
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to allow one CPU")

@@ -2,7 +2,10 @@
 
 import pickle
 import shutil
+import signal
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from ray.train import CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 
-from speado.errors import SpeadoError, UsageError
+from speado.errors import SpeadoError
 from speado.pipeline.locations import Location
 from speado.storage import atomic
 from speado.training.curves import to_stderr
@@ -50,7 +53,7 @@ def train_on_ray(
     trainer = DataParallelTrainer(
         lambda: pickle.loads(job)(lines),
         scaling_config=scaling,
-        datasets=shares.deal(examples),
+        datasets={**shares.deal(examples)},
         dataset_config=AS_DEALT,
         run_config=RunConfig(
             name=name,
@@ -60,13 +63,13 @@ def train_on_ray(
             failure_config=FailureConfig(max_failures=RESTARTS),
         ),
     )
-    with ThreadPoolExecutor(1) as printer:
+    with ThreadPoolExecutor(1) as printer, _interruptible():
         printing = printer.submit(_print, lines)
         try:
             result = trainer.fit()
         except ray.train.TrainingFailedError as error:
             cause = str(error).strip().rpartition("\n")[2]
-            raise SpeadoError(f"Training failed ({cause}). The same command resumes from the checkpoint") from error
+            raise SpeadoError(f"Training failed ({cause}). Run the same command again to go on") from error
         finally:
             lines.put(None)
     lines.shutdown()
@@ -77,6 +80,20 @@ def train_on_ray(
         shutil.copytree(Path(folder, TRAINED), draft)
     if not remote:
         shutil.rmtree(work_folder(output))
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train takes Ctrl-C for good, and answers it with a silent exit that may claim success."""
+    ours = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit:
+        to_stderr("Interrupted. Run the same command again to go on")
+        raise KeyboardInterrupt from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is not ours:
+            signal.signal(signal.SIGINT, ours)
 
 
 def _print(lines: Queue) -> SpeadoError | None:
@@ -94,9 +111,7 @@ def _scaling(workers: int | None, gpu: bool | None) -> tuple[int, ScalingConfig]
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     gpu = gpus > 0 if gpu is None else gpu
-    workers = (max(gpus, 1) if gpu else 1) if workers is None else workers
-    if workers < 1:
-        raise UsageError(f"workers is {workers}: it must be at least 1")
+    workers = workers or (max(gpus, 1) if gpu else 1)
     # A share of the CPUs, so that any number of workers fits on any machine.
     cpus = min(round(max(resources.get("CPU", 0), 1) / workers / 2, 4), 1)
     return workers, ScalingConfig(
