@@ -198,7 +198,7 @@ def test_a_damaged_or_unusual_base_is_refused(base, tmp_path):
     own = {"model_type": "qwen", "architectures": ["QWenForCausalLM"], "auto_map": {"AutoConfig": "own.Config"}}
     (coded / "config.json").write_text(json.dumps(own))
     Gemma2Config(num_hidden_layers=1, architectures=["Gemma2ForCausalLM"]).save_pretrained(capped)
-    for folder, message in ((cut, "cannot be loaded"), (coded, "code of its own"), (capped, "use the vllm engine")):
+    for folder, message in ((cut, "cannot be loaded"), (coded, "code of its own"), (capped, "--engine vllm")):
         with pytest.raises(SpeadoError, match=message):
             speado.Punctuator(folder, engine="transformers")
     assert not (tmp_path / "ran").exists()

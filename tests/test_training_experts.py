@@ -13,7 +13,7 @@ import speado
 from speado.encoder.checkpoint import pack
 from speado.encoder.engine import load_engine
 from speado.errors import SpeadoError, UsageError
-from speado.model import EXPERTS, Model
+from speado.model import BUNDLED_ENCODER, EXPERTS, Model
 from speado.references.chapters import Chapter
 from speado.text.chunking import Chunking
 from speado.training.backbone.blueprint import Blueprint
@@ -145,11 +145,20 @@ def test_what_cannot_be_trained_is_refused(tmp_path):
         train_experts([Chapter("raw", bare("".join(UNSEEN)))], tmp_path / "model", Plan())
     with pytest.raises(SpeadoError, match="it is no folder"):
         train_experts(book(), tmp_path / "model", Plan(str(tmp_path / "no/such/base")))
+    with pytest.raises(SpeadoError, match="no Han characters"):
+        train_backbone(BUNDLED_ENCODER, [Chapter("latin", "arma virumque")], Config(1), tmp_path / "encoder")
     with pytest.raises(UsageError, match="choose from plain"):
         Plan(experts=("plain", "wise"))
     with pytest.raises(UsageError, match="overwrites nothing"):
         train_experts(book(), Model.open().folder, Plan())
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", [("backbone", "--layers", 2), ("words", "--replaced-tags", "nr")])
+def test_an_option_that_would_do_nothing_is_refused(cli, tmp_path, arguments):
+    result = cli("train", *arguments, "--data", tmp_path, "-o", tmp_path / "model")
+    assert result.returncode == 2
+    assert result.stderr.startswith(f"speado: {arguments[1]} ")
 
 
 def test_a_backbone_from_scratch_punctuates_packs_and_keeps_its_marks_on_raw_text(tmp_path):

@@ -107,6 +107,12 @@ def test_the_rate_warms_up_and_decays():
     assert rates == pytest.approx([0.1, 1, 1 / 91])
 
 
+@pytest.mark.parametrize("rate", [0, -1, float("inf"), float("nan")])
+def test_a_number_out_of_range_is_refused_under_its_option(rate):
+    with pytest.raises(UsageError, match=f"--learning-rate is {rate}: give a number above 0"):
+        Config(steps=1, learning_rate=rate)
+
+
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "mine.txt").write_text("mine")
     with pytest.raises(UsageError, match="overwrites nothing"):

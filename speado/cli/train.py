@@ -14,14 +14,22 @@ if TYPE_CHECKING:
 Data = Annotated[list[str], Option("--data", metavar="INPUT...", help="Files or folders of text, in any format.")]
 # An option takes one value, so the rest of `--data a.txt b.txt` arrives as arguments.
 MoreData = Annotated[list[str] | None, Argument(hidden=True, metavar="INPUT")]
-Output = Annotated[str, Option("-o", "--output", metavar="DIR", help="A new folder. Nothing is ever overwritten.")]
-Steps = Annotated[int | None, Option(metavar="N", min=1, help="Default: to suit the amount of text.")]
-Accumulation = Annotated[int, Option(metavar="N", min=1, help="Batches in a step, when a large one does not fit.")]
-LearningRate = Annotated[float | None, Option(metavar="RATE", help="At its peak. Default: to suit the base.")]
-Workers = Annotated[int | None, Option(metavar="N", min=1, help="Default: one for each GPU, or else one.")]
-Gpu = Annotated[bool | None, Option("--gpu/--cpu", help="Default: on the GPUs, if there are any.")]
-CheckpointSeconds = Annotated[float, Option(metavar="S", min=0, help="The most work that a crash can cost.")]
-Seed = Annotated[int, Option(metavar="N", min=0, help="Of everything random.")]
+Output = Annotated[str, Option("-o", "--output", metavar="DIR", help="A new folder for the result.")]
+Steps = Annotated[int | None, Option(metavar="N", min=1, help="How long to train. Default: to suit the data.")]
+Accumulation = Annotated[
+    int, Option(metavar="N", min=1, help="Batches in a step: for when a large batch does not fit in memory.")
+]
+LearningRate = Annotated[
+    float | None, Option(metavar="RATE", help="How far a step moves the model, at most. Default: to suit the base.")
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", min=1, help="Processes that train together. Default: one a GPU, or else one.")
+]
+Gpu = Annotated[bool | None, Option("--gpu/--cpu", help="Where to train. Default: on the GPUs, if there are any.")]
+CheckpointSeconds = Annotated[
+    float, Option(metavar="S", min=0, help="Save progress this often: the most that an interruption can cost.")
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed, data and settings give the same result.")]
 
 
 def experts(
@@ -32,21 +40,29 @@ def experts(
         str | None,
         Option(
             metavar="NAME|DIR",
-            help="A model to go on from, or an encoder or causal language model (a folder, a Hugging Face name or "
-            "speado:encoder) to give new experts. Default: go on from the bundled model.",
+            help="Where to start: a model that this command made, or a language model (an encoder such as BERT, or "
+            "a generative one such as Qwen) as a folder or a Hugging Face name. Default: the bundled model.",
         ),
     ] = None,
-    experts: Annotated[str, Option(metavar="NAMES", help="Which to train.")] = "plain,reference,weighted",
+    experts: Annotated[str, Option(metavar="NAMES", help="The experts to train.")] = "plain,reference,weighted",
     references: options.References = None,
     steps: Steps = None,
-    batch_size: Annotated[int | None, Option(metavar="N", min=1, help="Chunks in each worker's batch.")] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", min=1, help="Chunks that each worker learns from at once.")
+    ] = None,
     accumulation: Accumulation = 1,
     learning_rate: LearningRate = None,
-    preset: Annotated[Literal["paper"] | None, Option(help="The SPEADO paper's learning rate and batch.")] = None,
-    rank: Annotated[int, Option(metavar="N", min=1, help="Of new LoRA adapters.")] = 16,
-    weight: Annotated[float, Option("--lambda", metavar="X", help="The extra loss of `weighted` on errors.")] = 0.05,
-    chunk_size: Annotated[int | None, Option(metavar="N", min=8, help="β1. Default: 256, or the model's.")] = None,
-    chunk_overlap: Annotated[int | None, Option(metavar="N", help="β2. Default: 128, or the model's.")] = None,
+    preset: Annotated[Literal["paper"] | None, Option(help="Take the SPEADO paper's rate and batch.")] = None,
+    rank: Annotated[int, Option(metavar="N", min=1, help="The size of a new expert: its LoRA rank.")] = 16,
+    weight: Annotated[
+        float, Option("--lambda", metavar="X", help="The weighted expert's extra loss on errors.")
+    ] = 0.05,
+    chunk_size: Annotated[
+        int | None, Option(metavar="N", min=8, help="Characters in a chunk, at most. Default: 256, or the model's.")
+    ] = None,
+    chunk_overlap: Annotated[
+        int | None, Option(metavar="N", help="Characters that neighbouring chunks share. Default: 128, or the model's.")
+    ] = None,
     workers: Workers = None,
     gpu: Gpu = None,
     checkpoint_seconds: CheckpointSeconds = 60,
@@ -56,9 +72,10 @@ def experts(
     column: options.Column = None,
     address: options.Address = None,
 ) -> None:
-    """Teach a model to punctuate as your texts do. A few corrected lines will do.
+    """Teach a model to punctuate as your texts do.
 
-    If it is interrupted, the same command goes on from the last checkpoint.
+    The data is text with its marks, and a few corrected lines will do. If training is interrupted, run the same
+    command again: it goes on from where it was.
     """
     from speado.pipeline.locations import local_copy
     from speado.training.destination import Destination
@@ -87,7 +104,7 @@ def experts(
     )
     with on_ray(destination, workers, gpu, address) as run:
         train_experts(chapters, destination.folder, plan, run)
-    print(f"The model is in {output}: use it with --model")
+    print(f"The model is in {output}: use it with `speado punctuate --model`")
 
 
 def backbone(
@@ -100,10 +117,12 @@ def backbone(
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Build a new encoder, whose vocabulary and labels come from the text.")
     ] = False,
-    layers: Annotated[int, Option(metavar="N", help="Of a new encoder.")] = 12,
-    width: Annotated[int, Option(metavar="N", help="Of a new encoder: a multiple of 64.")] = 384,
+    layers: Annotated[int | None, Option(metavar="N", help="The depth of a new encoder. Default: 12.")] = None,
+    width: Annotated[int | None, Option(metavar="N", help="Its width, a multiple of 64. Default: 384.")] = None,
     steps: Steps = None,
-    batch_size: Annotated[int, Option(metavar="N", min=1, help="Thousands of characters in each worker's batch.")] = 2,
+    batch_size: Annotated[
+        int, Option(metavar="N", min=1, help="Thousands of characters that each worker learns from at once.")
+    ] = 2,
     accumulation: Accumulation = 1,
     learning_rate: LearningRate = None,
     workers: Workers = None,
@@ -115,15 +134,19 @@ def backbone(
     column: options.Column = None,
     address: options.Address = None,
 ) -> None:
-    """Accustom an encoder to your texts, raw or punctuated, by hiding characters for it to guess.
+    """Accustom an encoder to the language of your texts.
 
-    The other training commands take the result as their --base.
+    It learns by guessing hidden characters, so the data may be raw or punctuated. Give the result to `speado train
+    experts` or `speado train words` as --base. If training is interrupted, run the same command again.
     """
     from speado.pipeline.locations import local_copy
     from speado.training.destination import Destination
 
     if from_scratch and base:
         raise UsageError("--from-scratch takes no --base: give one or the other")
+    shape = {name: size for name, size in (("layers", layers), ("width", width)) if size is not None}
+    if shape and not from_scratch:
+        raise UsageError("--layers and --width shape a new encoder: add --from-scratch, or leave them out")
     destination = Destination.new(output)
     chapters = list(_chapters([*data, *(more_data or ())], encoding, lines, column))
 
@@ -133,7 +156,7 @@ def backbone(
     from speado.training.ray_runs import on_ray
     from speado.training.task import Config
 
-    start = Blueprint.of(chapters, layers, width) if from_scratch else starting_encoder(base and local_copy(base))
+    start = Blueprint.of(chapters, **shape) if from_scratch else starting_encoder(base and local_copy(base))
     config = Config(
         steps=steps or default_steps(chapters, batch_size * accumulation),
         batch_size=batch_size,
@@ -144,7 +167,7 @@ def backbone(
     )
     with on_ray(destination, workers, gpu, address) as run:
         train_backbone(start, chapters, config, destination.folder, run)
-    print(f"The encoder is in {output}: use it with --base")
+    print(f"The encoder is in {output}: give it to `speado train experts` or `speado train words` as --base")
 
 
 def _chapters(

@@ -22,24 +22,26 @@ def words(
     output: train.Output,
     more_data: train.MoreData = None,
     base: Annotated[
-        str, Option(metavar="NAME|DIR", help="Any encoder: a Hugging Face name, or what `train backbone` made.")
+        str, Option(metavar="NAME|DIR", help="The encoder to start from: a Hugging Face name or a folder.")
     ] = "speado:encoder",
     skip_malformed: Annotated[
         bool, Option("--skip-malformed", help="Report malformed lines and go on without them.")
     ] = False,
-    rank: Annotated[int, Option(metavar="N", help="Of the LoRA adapter. 0 trains the whole encoder.")] = 40,
-    crf: Annotated[bool, Option("--crf/--softmax", help="The head.")] = False,
+    rank: Annotated[int, Option(metavar="N", help="The tagger's size (LoRA rank). 0 trains it all.")] = 40,
+    crf: Annotated[bool, Option("--crf/--softmax", help="Label whole clauses, or each character.")] = False,
     fgm: Annotated[float, _share("Adversarial training, by this share of the embeddings' length: try 0.02.")] = 0,
     focal: Annotated[float, Option(metavar="GAMMA", help="Focal loss: try 2.")] = 0,
-    replace: Annotated[float, _share("Of the words, to replace by others with the same tag: try 0.1.")] = 0,
-    replaced_tags: Annotated[str, Option(metavar="TAGS", help="Replace only these, as in nr,ns.")] = "",
-    masking: Annotated[float, _share("Of the characters, to hide.")] = 0.1,
+    replace: Annotated[float, _share("Replace this share of words by others of their tag: try 0.1.")] = 0,
+    replaced_tags: Annotated[str, Option(metavar="TAGS", help="Replace only words with these tags, as in nr,ns.")] = "",
+    masking: Annotated[float, _share("Hide this share of the characters while training.")] = 0.1,
     sections: Annotated[
-        int, Option(metavar="N", help="Let this many consecutive parts of the data each have their own habits.")
+        int, Option(metavar="N", help="Allow for different annotators in this many consecutive parts of the data.")
     ] = 1,
     boundary_odds: Annotated[float, Option(metavar="X", help="Above 1, the model cuts words more readily.")] = 1,
-    held_out: Annotated[float, _share("Of the lines, at the end, to validate on.")] = 0.1,
-    folds: Annotated[int, Option(metavar="K", help="K-fold validation instead. The K taggers vote.")] = 1,
+    held_out: Annotated[float, _share("Keep this share of lines, at the end, to score the tagger on.")] = 0.1,
+    folds: Annotated[
+        int, Option(metavar="K", help="Instead, hold out each of K parts in turn. The K taggers vote.")
+    ] = 1,
     ensemble: Annotated[int, Option(metavar="N", help="Train this many taggers, which vote word by word.")] = 1,
     teacher: Annotated[
         str | None, Option(metavar="DIR", help="The word model that labels --unlabelled. Default: the bundled one.")
@@ -50,22 +52,26 @@ def words(
     exclude: Annotated[
         list[str] | None, Option(metavar="INPUT", help="A test set: unlabelled text that overlaps it is left out.")
     ] = None,
-    gold_share: Annotated[float, _share("Of the examples, at least, that come from --data.")] = 0.15,
+    gold_share: Annotated[float, _share("With --unlabelled, the least share of examples from --data.")] = 0.15,
     epochs: Annotated[float, Option(metavar="N", help="Passes over the examples, for each worker.")] = 5,
-    steps: Annotated[int | None, Option(metavar="N", help="In place of --epochs.")] = None,
-    batch_size: Annotated[int, Option(metavar="N", help="Hundreds of characters in each worker's batch.")] = 24,
+    steps: Annotated[int | None, Option(metavar="N", help="How long to train, in place of --epochs.")] = None,
+    batch_size: Annotated[
+        int, Option(metavar="N", help="Hundreds of characters that each worker learns from at once.")
+    ] = 24,
     learning_rate: train.LearningRate = None,
     layer_decay: Annotated[float, _share("Each layer's learning rate, as a share of the next one's.")] = 0.9,
-    averaging: Annotated[float, _share("Of the steps, over which the weights are averaged.")] = 0.3,
+    averaging: Annotated[float, _share("Average the weights over this share of the steps.")] = 0.3,
     workers: train.Workers = None,
     gpu: train.Gpu = None,
     checkpoint_seconds: train.CheckpointSeconds = 60,
     seed: train.Seed = 0,
     address: options.Address = None,
 ) -> None:
-    """Teach a model to cut text into words and tag them, from lines such as: 惠公/nr 元妃/n 孟子/nr 。/w
+    """Teach a model to cut text into words and tag them.
 
-    If it is interrupted, the same command goes on from the last checkpoint.
+    The data has lines such as: 惠公/nr 元妃/n 孟子/nr 。/w
+
+    If training is interrupted, run the same command again: it goes on from where it was.
     """
     from speado.pipeline.locations import local_copy
     from speado.training.destination import Destination
@@ -74,6 +80,8 @@ def words(
 
     if (teacher or exclude) and not unlabelled:
         raise UsageError("--teacher and --exclude concern unlabelled text: name some with --unlabelled")
+    if replaced_tags and not replace:
+        raise UsageError("--replaced-tags does nothing alone: add the share of words to replace, as in --replace 0.1")
     replaced = tuple(replaced_tags.replace(",", " ").split())
     methods = Methods(rank, crf, fgm, focal, replace, replaced, masking, layer_decay, sections, boundary_odds)
     recipe = Recipe(

@@ -45,6 +45,8 @@ def is_causal(base: str) -> bool:
         config, _ = PretrainedConfig.get_config_dict(source_of(base))
     except (OSError, ValueError):
         config = {}
+    if not config and Path(base).is_dir():
+        raise SpeadoError(f"The base {base} has no config.json that can be read: name the folder of a whole model")
     if not config:
-        raise SpeadoError(f"{base} is neither a model's folder nor a Hugging Face name that can be fetched: check it")
+        raise SpeadoError(f"The base {base} cannot be fetched from Hugging Face: check the name, or give a folder")
     return describes_causal(config)

@@ -80,7 +80,7 @@ def train(task: Task, config: Config, worker: Worker, folder: Path) -> None:
             _average([loss, is_due, *map(_gradient, state.parameters)], worker.count)
         norm = torch.nn.utils.clip_grad_norm_(state.parameters, config.clip)
         if not math.isfinite(norm):
-            raise SpeadoError(f"Training diverged at step {state.step}: try a lower learning rate")
+            raise SpeadoError(f"Training diverged at step {state.step}: try a lower --learning-rate")
         for group in state.optimizer.param_groups:
             group["lr"] = config.rate_at(state.step) * group["multiple"]
         state.optimizer.step()

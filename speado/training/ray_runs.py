@@ -42,5 +42,6 @@ def _check_gpus(workers: int | None, gpu: bool | None, address: str | None) -> N
     gpus = int(ray.cluster_resources().get("GPU", 0))
     if (gpu or (gpu is None and gpus)) and (workers or 1) > gpus:
         if not named_cluster(address):
-            raise UsageError(f"Each worker needs a GPU, and this machine has {gpus}: give fewer --workers, or --cpu")
+            advice = f"--workers {gpus}, or --cpu" if gpus else "--cpu"
+            raise UsageError(f"Each worker needs a GPU, and this machine has {gpus}: give {advice}")
         to_stderr(f"Waiting for the cluster to grow from {gpus} GPUs to {workers or 1}")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from speado.errors import UsageError
+from speado.training.limits import POSITIVE
 
 # Tensors, which the loop moves to the device, and anything else. "tokens" is the count for tokens/s.
 Batch = dict[str, Any]
@@ -31,9 +31,7 @@ class Config:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "accumulation", "learning_rate", "validations"):
-            if not getattr(self, name) > 0:
-                raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be more than 0")
+        POSITIVE.check(self, "steps", "batch_size", "accumulation", "learning_rate", "validations")
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 1."""

@@ -105,7 +105,7 @@ class Base:
         if kinds or extras or not (self.skeleton.is_backend_compatible() and self.skeleton._supports_sdpa):
             raise SpeadoError(
                 f"The base {self.name} ({self.config.model_type}) has attention that the transformers engine "
-                "does not run: use the vllm engine, or a base such as Qwen2 or Llama"
+                "does not run: give --engine vllm, or take a base such as Qwen2 or Llama"
             )
 
     def check_adapter(self, adapter: Path) -> None:

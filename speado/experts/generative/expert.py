@@ -47,9 +47,9 @@ def check_generative(spec: ExpertSpec, runtime: Runtime) -> None:
     if runtime.engine not in ("auto", "vllm", "transformers"):
         raise UsageError(f"engine is {runtime.engine!r}: choose from auto, vllm, transformers")
     if runtime.engine == "vllm" and find_spec("vllm") is None:
-        raise UsageError("vLLM is not installed: run `pip install '.[vllm]'` in Speado's checkout, or use transformers")
+        raise UsageError("vLLM is not installed: leave out --engine, or `pip install '.[vllm]'` in Speado's checkout")
     if runtime.tensor_parallel != 1 and not (uses_vllm(runtime) and runtime.tensor_parallel > 1):
-        raise UsageError(f"Tensor parallelism of {runtime.tensor_parallel} needs vLLM and as many GPUs: leave it at 1")
+        raise UsageError(f"--tensor-parallel {runtime.tensor_parallel} needs vLLM and as many GPUs: leave it out")
     if not 0 <= 2 * manifest.context < manifest.window:
         raise SpeadoError(f"The model {spec.model.folder} has a window that is all context: mend its speado.json")
     base.check()
@@ -93,7 +93,7 @@ class GenerativeExpert:
                 raise SpeadoError(f"The context of {self.base.name} is too short for this text: take another base")
             seen, kept = windows(left, text.bounds, size, context)
             is_done, found, chances = reading.read(seen, is_retry=left is not asked)
-            seen, done, left = _some(seen, is_done), _some(kept, is_done), _some(kept, ~is_done)
+            seen, done, left = seen.only(is_done), kept.only(is_done), kept.only(~is_done)
             rows = done.indices() + np.repeat(bounds_of(seen.lengths)[:-1] - seen.start, done.lengths)
             places = np.searchsorted(wanted, done.indices())
             labels[places], probabilities[places] = found[rows], chances[rows]
@@ -125,14 +125,14 @@ class _Reading:
         is_done = room >= least
         if is_done.any():
             fitting = [prompt for prompt, fits in zip(prompts, is_done, strict=True) if fits]
-            requests = self._requests(_some(seen, is_done), fitting, limits[is_done])
+            requests = self._requests(seen.only(is_done), fitting, limits[is_done])
             with _ENGINE_LOCK:
                 answers = self.expert.engine.answer(requests)
             is_whole = answers.ranked[answers.steps.end - 1, 0] == tokens.trie.end
             is_done[is_done] = is_whole
         if not is_done.any():
             return is_done, np.zeros((0, 1 + ALTERNATIVES), np.int16), np.zeros((0, 1 + ALTERNATIVES), np.float32)
-        steps = _some(answers.steps, is_whole).indices()
+        steps = answers.steps.only(is_whole).indices()
         at_start = requests.sources.states[is_whole, 1] == PARAGRAPH_START
         return is_done, *candidates(tokens, answers.ranked[steps], answers.chances[steps], at_start)
 
@@ -156,7 +156,3 @@ class _Reading:
             draft = _drafter(self.expert.runtime.threads).propose(self.text, unknown, None)
             guessed[draft.where], chances[draft.where] = draft.labels[:, 0], draft.probabilities[:, 0]
         return guessed, chances
-
-
-def _some(spans: Spans, flags: Flags) -> Spans:
-    return Spans(spans.start[flags], spans.end[flags])

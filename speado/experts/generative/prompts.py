@@ -59,7 +59,7 @@ class Template:
         if needed > base.context:
             raise SpeadoError(
                 f"A prompt and answer of {window} characters take about {needed} tokens, and the context of "
-                f"{base.name} is {base.context}: use smaller chunks and windows, or a shorter template"
+                f"{base.name} is {base.context}: lower --chunk-size or, in a trained model's speado.json, the window"
             )
 
     def prompts(self, codes: Codes, bounds: Indices, references: Labels | None = None) -> list[str]:

@@ -66,7 +66,7 @@ class VllmEngine:
             self._llm = _start(base, rank and next((size for size in LORA_RANKS if size >= rank), rank), runtime)
         except (ImportError, RuntimeError, ValueError) as error:
             cause = " ".join(str(error).split()).rstrip(".")
-            raise SpeadoError(f"vLLM cannot start {base.name}: {cause}. Try the transformers engine") from error
+            raise SpeadoError(f"vLLM cannot start {base.name}: {cause}. Try --engine transformers") from error
         from vllm.lora.request import LoRARequest
 
         self._base, self._end, number = base, end, next(_adapter_numbers)

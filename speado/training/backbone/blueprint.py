@@ -36,14 +36,16 @@ class Blueprint:
     @classmethod
     def of(cls, chapters: Sequence[Chapter], layers: int = 12, width: int = 384) -> "Blueprint":
         if layers < 1 or width < HEAD or width % HEAD:
-            raise UsageError(f"{layers} layers of width {width} cannot be built: the width is a multiple of {HEAD}")
+            raise UsageError(
+                f"No encoder has --layers {layers} --width {width}: give 1 or more, and a multiple of {HEAD}"
+            )
         characters, labels = np.zeros(0x110000, np.int64), np.zeros(1 << CLOSES_EARLY + 3, np.int64)
         for part in in_parts(chapters, PART):
             text = Paragraphs.of(part).text
             characters += np.bincount(fold(text.codes), minlength=len(characters))
             labels += np.bincount(text.labels, minlength=len(labels))
         if not labels[1:].any():
-            raise UsageError("An encoder from scratch learns marks too, and the text has none: add punctuated text")
+            raise UsageError("An encoder --from-scratch learns marks too, and the data has none: add punctuated text")
         # A lost character, or one for private use, means something else in each book.
         characters[UNREADABLE] = characters[0xE000:0xF900] = characters[0xF0000:] = 0
         labels[0] = labels.sum()

@@ -18,6 +18,7 @@ from speado.encoder.checkpoint import is_native
 from speado.encoder.pretrained import head_labels, load_base
 from speado.encoder.reading import EDGE
 from speado.encoder.vocabulary import Vocabulary
+from speado.errors import SpeadoError
 from speado.model import locate
 from speado.references.chapters import Chapter
 from speado.text.marks import NO_LABEL
@@ -57,8 +58,10 @@ def train_backbone(
 ) -> None:
     """Makes the base `output`, going on from an encoder or from scratch. `shown` is as `stream_of` has it."""
     refuse_existing(output)
-    training, held_out = hold_out(chapters)
-    run(BackboneTask(base, pieces_of(held_out), shown), config, pieces_of(training), output)
+    training, held_out = map(pieces_of, hold_out(chapters))
+    if not len(training):
+        raise SpeadoError("The data has no Han characters to learn from: give Chinese text, with or without marks")
+    run(BackboneTask(base, held_out, shown), config, training, output)
 
 
 class Backbone(torch.nn.Module):

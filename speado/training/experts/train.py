@@ -21,6 +21,7 @@ from speado.training.destination import assembled, refuse_existing, work_folder
 from speado.training.experts.examples import examples_of, hold_out
 from speado.training.experts.generative import PAPER, GenerativeTask, manifest_for
 from speado.training.experts.tagging import TaggingTask
+from speado.training.limits import POSITIVE
 from speado.training.local import Runner, run_name, train_here
 from speado.training.task import Config, Task
 
@@ -49,9 +50,10 @@ class Plan:
 
     def __post_init__(self) -> None:
         if not self.experts or len(set(self.experts) & set(EXPERTS)) < len(self.experts):
-            raise UsageError(f"The experts are {','.join(self.experts)}: choose from {', '.join(EXPERTS)}, each once")
-        if self.rank < 1 or not self.weight >= 0:
-            raise UsageError(f"The rank is {self.rank} and λ is {self.weight}: they must be at least 1 and 0")
+            raise UsageError(f"--experts is {','.join(self.experts)!r}: choose from {', '.join(EXPERTS)}, each once")
+        if not 0 <= self.weight < math.inf:
+            raise UsageError(f"--lambda is {self.weight}: give a number of 0 or more")
+        POSITIVE.check(self, "rank", "learning_rate")
 
 
 def train_experts(chapters: Iterable[Chapter], output: Path, plan: Plan, run: Runner = train_here) -> None:

@@ -1,10 +1,10 @@
 """The switches of a tagger's training. They import nothing heavy, so that a wrong one is refused at once."""
 
-import math
 from dataclasses import dataclass, field
 
 from speado.errors import UsageError
 from speado.model import BUNDLED_ENCODER
+from speado.training.limits import NOT_NEGATIVE, PART, POSITIVE, SHARE
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,11 @@ class Methods:
     boundary_odds: float = 1.0  # above 1, the finished tagger cuts more readily
 
     def __post_init__(self) -> None:
-        for name in ("fgm", "replace", "masking", "layer_decay"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be from 0 to 1")
-        for name, least in (("rank", 0), ("focal", 0), ("sections", 1)):
-            if not getattr(self, name) >= least:
-                raise UsageError(f"{name} is {getattr(self, name)}: it must be at least {least}")
-        if not 0 < self.boundary_odds < math.inf:
-            raise UsageError(f"boundary odds is {self.boundary_odds}: it must be more than 0")
+        SHARE.check(self, "fgm", "replace", "masking", "layer_decay")
+        NOT_NEGATIVE.check(self, "rank", "focal")
+        POSITIVE.check(self, "sections", "boundary_odds")
         if self.crf and self.focal:
-            raise UsageError("Focal loss weighs single characters and a CRF whole clauses: choose one")
+            raise UsageError("--focal weighs single characters and --crf whole clauses: choose one")
 
 
 @dataclass(frozen=True)
@@ -50,9 +45,5 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("averaging", "held_out", "gold_share"):
-            if not 0 <= getattr(self, name) < 1:
-                raise UsageError(f"{name.replace('_', ' ')} is {getattr(self, name)}: it must be from 0 to below 1")
-        for name in ("epochs", "steps", "batch_size", "learning_rate", "folds", "ensemble"):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise UsageError(f"{name.replace('_', ' ')} is {value}: it must be more than 0")
+        PART.check(self, "averaging", "held_out", "gold_share")
+        POSITIVE.check(self, "epochs", "steps", "batch_size", "learning_rate", "folds", "ensemble")
