@@ -31,7 +31,7 @@ def test_whichever_write_finds_the_disk_full_a_rerun_completes_the_job(monkeypat
             raise OSError(errno.ENOSPC, "full")
         write_bytes(path, content)
 
-    with monkeypatch.context() as full, pytest.raises(SpeadoError, match=r"out: No space left on device\. What is"):
+    with monkeypatch.context() as full, pytest.raises(SpeadoError, match=r"out: No space left on device\. Any fin"):
         full.setattr(Path, "write_bytes", fill)
         run()
     keys = read_rows("out", "source", "passage")

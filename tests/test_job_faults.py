@@ -112,7 +112,7 @@ def test_a_killed_driver_and_a_full_disk_lose_nothing_that_was_committed(job):
     job.start().next_commit()
     # The kernel cuts the next write short, as on a full disk. Mounting a small one would need privileges.
     resource.prlimit(job.driver.pid, resource.RLIMIT_FSIZE, (3000, 3000))
-    assert "What is committed is safe" in job.end(1)
+    assert "Any finished work is safe" in job.end(1)
 
     job.start().end(0)
     job.assert_complete()

@@ -63,10 +63,10 @@ def test_deleted_parts_and_mirrors_come_back():
 def test_changed_settings_are_refused_by_name():
     write("in/a.txt", lines(2))
     run()
-    for change, option in [({"quotes": "corner"}, "--quotes"), ({"experts": ("plain",)}, "--experts")]:
+    for change, option in [({"quotes": "corner"}, "with --quotes curly"), ({"experts": ("plain",)}, "--experts")]:
         with pytest.raises(UsageError, match=f"{option}.*new folder"):
             run(**change)
-    with pytest.raises(UsageError, match="--lines"):
+    with pytest.raises(UsageError, match="with --lines passages"):
         run(reading=ReadOptions(lines="wrapped"))
     assert summary()["status"] == "complete"
 

@@ -56,7 +56,7 @@ def _join(address: str, show_logs: bool) -> None:
     import ray
 
     if not re.fullmatch(r"auto|[^/]+:\d{1,5}", address):
-        raise UsageError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `ray job submit`")
+        raise UsageError(f"--address {address} is not a cluster's HOST:PORT. From outside one, use `ray job submit`")
     try:
         if address != "auto":  # Ray itself would keep trying for many minutes
             host, _, port = address.rpartition(":")

@@ -58,7 +58,7 @@ def build_index(
             raise SpeadoError(file.failure)
         if file.notes:
             tell(file.notes)
-        tell(f"[{done}/{len(files)}] " + (file.failure or f"{file.name}: {file.new_chunks:,} new chunks"))
+        tell(f"[{done}/{len(files)}] " + (file.failure or f"{file.name}: {file.new_chunks:,} added"))
         report.files += not file.failure
         report.new_chunks += file.new_chunks
         report.failures += filter(None, [file.failure])

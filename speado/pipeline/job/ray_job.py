@@ -55,7 +55,7 @@ def on_ray(
                 refuse_unseen(seen)
                 yield RayRunner(recipe, stages, seen, resource, amount, say, side_tasks)
         except ray.exceptions.RayError as error:
-            raise SpeadoError(f"Ray failed, so the job stops where it is: {_cause(error)}") from error
+            raise SpeadoError(f"A worker failed: run this again to resume ({_cause(error)})") from error
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Work:
                 fruitless = 0 if self.summary.characters > before or isinstance(error, Outgrown) else fruitless + 1
                 # Once the workers have done something, it is more likely the passages that are at fault.
                 if fruitless >= (FAILURES_IN_A_ROW if self.summary.characters and error.lost else FRUITLESS_ATTEMPTS):
-                    raise SpeadoError(f"The workers keep failing, so the job stops where it is: {error}") from error
+                    raise _workers_fail(error) from error
                 self._blame(error)
             finally:
                 self.summary.actors = runner.actors
@@ -152,7 +152,7 @@ class Work:
             self.suspects[name].append((start, end))
 
     def _blame(self, error: Interrupted) -> None:
-        self.progress.say(f"Starting the workers again, as {error.reason}. No work is lost.")
+        self.progress.say(f"Starting the workers again, as {error.reason}. Finished work is kept.")
         for unit in error.lost:
             if self.pace.alone:
                 self.killers |= dict.fromkeys(unit.pieces, str(error))
@@ -162,7 +162,7 @@ class Work:
     def _give_up_killers(self, runner: Runner, commits: Commits) -> None:
         for (name, start, end), account in self.killers.items():
             if not self.folder.parts:  # nothing shows that any other passage would have fared better
-                raise SpeadoError(f"The workers keep failing, so the job stops where it is: {account}")
+                raise _workers_fail(account)
             cause = f"it kills the process that reads it, perhaps for want of memory ({account.partition(':')[0]})"
             unit = runner.submit(
                 unpunctuated, Share(self.sources[name], [(start, end)]), self.folder.schema, cause
@@ -170,3 +170,7 @@ class Work:
             self.report(unit.failures)
             self._accept(commits, unit)
         commits.flush()
+
+
+def _workers_fail(account: object) -> SpeadoError:
+    return SpeadoError(f"The workers keep failing: see that there is memory to spare, and run this again ({account})")

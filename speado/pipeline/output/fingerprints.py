@@ -34,9 +34,18 @@ def fingerprint(description: object) -> str:
 
 
 def refuse_change(folder: object, old: dict[str, Any], new: dict[str, Any]) -> None:
-    if changed := [name for name in new if old.get(name) != new[name]]:
-        options = ", ".join("--repunctuate or --upgrade" if name == "existing" else f"--{name}" for name in changed)
+    def as_before(name: str) -> str:
+        value = old.get(name)
+        if name == "existing":
+            return {"replace": "--repunctuate", "upgrade": "--upgrade"}.get(str(value), "no --repunctuate or --upgrade")
+        if value is None:
+            return f"no --{name}"
+        if name in ("model", "experts", "references", "words"):  # their values would mean nothing to a user
+            return f"different --{name}" if new[name] else f"--{name}"
+        return f"--{name} {value}"
+
+    if changed := [as_before(name) for name in new if old.get(name) != new[name]]:
         raise UsageError(
-            f"{folder} was punctuated with other settings ({options}): "
-            "go back to those to resume it, or choose a new folder with -o"
+            f"{folder} was punctuated with {', '.join(changed)}: "
+            "go back to that to resume it, or choose a new folder with -o"
         )

@@ -97,7 +97,7 @@ class OutputFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with naming(self.root, "What is committed is safe: mend that, and run the command again"):
+        with naming(self.root, "Any finished work is safe: mend that, and run the command again"):
             if self.root.is_file() or (set(self.root.names()) - {STATE} and not is_output_folder(self.root)):
                 raise UsageError(f"{self.root} holds other things than a job's output: choose a new or empty folder")
             with locked(self.state / "lock", self.root) as self._check_lock:
