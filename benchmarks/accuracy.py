@@ -38,7 +38,7 @@ class Book:
             if not isinstance(stage, Ask):
                 stage(batch)
                 continue
-            references = settings.references if stage.spec.reads_references or not stage.about_everything else None
+            references = settings.references if stage.spec.reads_references or not settings.experts else None
             key = settings.model, stage.name, stage.about_everything, references
             if key not in self.answers:
                 stage.load()

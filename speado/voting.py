@@ -52,14 +52,14 @@ class Verdict:
 
 
 def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: Characters, room: Room) -> Verdict:
-    """The first proposal covers all of `text`. `informed` says where each expert had a reference.
+    """Between them the proposals cover `text`. `informed` says where each expert had a reference.
 
     A sentence ends only where every expert ends one. The stops with the most votes win it, and of equals the
     likeliest under the pooled probabilities. Pairs span sentences, so they are chosen from the pooled
     probabilities, balanced over the paragraph.
     """
     was_asked = np.array([proposal.asked.flags(len(text)) for proposal in proposals])
-    if not (is_contested := was_asked[1:].any(0)).any():
+    if not was_asked[1:].any():
         labels = with_pairs(choose_stops(proposals[0], room), proposals[0], room)
         return Verdict(labels, proposals[0], np.broadcast_to(labels, was_asked.shape), was_asked, text.bounds)
 
@@ -69,10 +69,11 @@ def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: 
             expert_weights[flags] *= REFERENCE_WEIGHT
     pooled = pool(proposals, weights)
     readings = np.array([_reading(proposal, room) for proposal in proposals])
-    readings = np.where(was_asked, readings, readings[0])  # where an expert was not asked, the first stands in
+    # Where an expert was not asked, the first that was stands in.
+    readings = np.where(was_asked, readings, np.take_along_axis(readings, was_asked.argmax(0)[None], 0))
     sentences = cut(text.bounds, after=np.logical_and.reduce(ends_sentence(readings | text.labels)))
     labels = with_pairs(_winning_stops(readings & STOP, weights, pooled, sentences), pooled, room)
-    return Verdict(labels, pooled, np.where(is_contested, readings, labels), was_asked, sentences)
+    return Verdict(labels, pooled, np.where(was_asked.sum(0) > 1, readings, labels), was_asked, sentences)
 
 
 def _reading(proposal: Proposal, room: Room) -> Labels:

@@ -13,6 +13,7 @@ import speado
 from speado.errors import UsageError
 from speado.pipeline import local
 from speado.scoring import score, without_marks
+from speado.text.arrays import owners
 from speado.text.marks import MARKS
 from speado.text.passages import Passages
 
@@ -71,6 +72,17 @@ def test_a_reference_is_followed_and_named(tmp_path):
     (row,) = speado.Punctuator(references=tmp_path).explain(BARE[1]).to_pylist()
     assert "桃花源記" in row["references"][0]["book"]
     assert row["punctuated"] == edition != speado.punctuate(BARE[1])
+
+
+def test_a_paragraph_with_a_reference_is_read_once_and_the_others_as_usual(tmp_path):
+    (tmp_path / "edition.txt").write_text(GOLD[1], "utf-8")
+    settings = speado.Punctuator(references=tmp_path).settings
+    (batch,) = local.LocalRunner(settings).run(Passages.of(BARE))
+    plain, reference, weighted = batch.outcome.verdict.was_asked
+    known = owners(batch.text.bounds) == 1
+    assert (plain == ~known).all() and reference[known].all() and not weighted[known].any()
+    texts = batch.passages.with_marks(batch.outcome.marks).texts()
+    assert texts == [GOLD[1] if number == 1 else text for number, text in enumerate(speado.punctuate(BARE))]
 
 
 def test_overlapping_batches_and_threads_give_the_same_marks(monkeypatch):

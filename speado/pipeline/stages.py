@@ -12,7 +12,7 @@ from speado.experts.protocol import Expert
 from speado.pipeline.outcome import Outcome, conclude
 from speado.pipeline.settings import Settings
 from speado.references.matches import Matches
-from speado.text.arrays import Flags, Spans
+from speado.text.arrays import Flags, Spans, bounds_of, owners
 from speado.text.characters import Characters
 from speado.text.marks import NO_LABEL
 from speado.text.passages import Passages
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # About how much of a text the later experts read by default, against the first.
 SECOND_OPINION_LOAD = 0.1
+# A paragraph with references for this share of its characters is left to the expert that reads them.
+MOSTLY_REFERENCED = 0.5
 
 
 @dataclass
@@ -41,6 +43,12 @@ class Batch:
     @property
     def has_reference(self) -> Flags | None:
         return None if self.references is None else self.references.labels != NO_LABEL
+
+    def mostly_referenced(self) -> Flags:
+        """For each paragraph."""
+        if (has_reference := self.has_reference) is None:
+            return np.zeros(len(self.text.bounds) - 1, bool)
+        return np.diff(bounds_of(has_reference)[self.text.bounds]) >= MOSTLY_REFERENCED * np.diff(self.text.bounds)
 
 
 @dataclass
@@ -128,10 +136,13 @@ class Ask(Stage):
 
     def _asked(self, batch: Batch) -> Spans:
         if self.about_everything:
-            return Spans.between(batch.text.bounds)
+            paragraphs = Spans.between(batch.text.bounds)
+            reads_all = self.settings.experts or self.spec.reads_references
+            return paragraphs if reads_all else paragraphs.only(~batch.mostly_referenced())
         flags = doubtful(next(iter(batch.proposals.values())), batch.text)
         if (has_reference := batch.has_reference) is not None:
-            flags = flags | has_reference if self.spec.reads_references else flags & ~has_reference
+            referenced = has_reference | batch.mostly_referenced()[owners(batch.text.bounds)]
+            flags = flags | referenced if self.spec.reads_references else flags & ~referenced
         return Spans.where(flags, batch.text.bounds)
 
 

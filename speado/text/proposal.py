@@ -42,7 +42,7 @@ class Proposal:
 
 
 def pool(proposals: Sequence[Proposal], weights: Floats) -> Proposal:
-    """Their average, by `weights[expert, character]`. The first covers all the characters."""
+    """Their average, by `weights[expert, character]`. Each character has some weight."""
     is_listed = np.zeros(weights.shape[1], bool)
     for proposal in proposals:
         is_listed[proposal.where] = True
