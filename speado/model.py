@@ -98,7 +98,10 @@ def base_of(folder: Path, named: str) -> str:
     if (folder / named).is_dir():
         return str(folder / named)
     if named.startswith((".", "/")):
-        raise SpeadoError(f"The base {named} cannot be loaded: that folder is gone, and {folder} needs it. Put it back")
+        raise SpeadoError(
+            f"The base {named} cannot be loaded: that folder is gone, and {folder} needs it. "
+            'Put it back, or write its new place as "base" in the model\'s manifest'
+        )
     return named
 
 
