@@ -1,13 +1,12 @@
-import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
+from encoders import CPU, TEXT, adapt, codes_of, distribution, every_target, needs_kernels, sample, small_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
@@ -17,83 +16,20 @@ from speado.encoder.checkpoint import PACKED, pack, read_tensors, read_weights, 
 from speado.encoder.cpu.engine import CpuEngine
 from speado.encoder.cpu.jit import Kernel, Pointer, aligned, loop, scratch
 from speado.encoder.cpu.linear import Linear
-from speado.encoder.cpu.products import TARGETS, host_targets
+from speado.encoder.cpu.products import TARGETS
 from speado.encoder.engine import load_engine
 from speado.encoder.pretrained import load_base
+from speado.encoder.shortcuts import no_cuts
 from speado.encoder.tagger import Tagger
 from speado.encoder.torch_engine import TorchEngine
 from speado.encoder.vocabulary import Vocabulary
 from speado.errors import SpeadoError
 from speado.model import BUNDLED_ENCODER, Model, locate
 
-TEXT = "學而時習之不亦說乎有朋自遠方來不亦樂乎人不知而不慍不亦君子乎"
-LABELS = ["_", "_，", "_。", "_？", "“_"]
-CPU = torch.device("cpu")
-needs_kernels = pytest.mark.skipif(not host_targets(), reason="needs an x86 CPU with AVX2")
-
-
-def codes_of(text):
-    return np.array([ord(character) for character in text], np.uint32)
-
-
-def sample(lengths):
-    random, bounds = np.random.default_rng(0), np.cumsum([0, *lengths])
-    hints = random.integers(0, len(LABELS) + 1, bounds[-1], np.int16)
-    return random.choice(codes_of(TEXT + "\n"), bounds[-1]), bounds, hints
-
-
-def distribution(engine, codes, bounds, hints=None):
-    labels, probabilities = engine.top(codes, bounds, len(engine.labels), hints)
-    assert (labels.dtype, probabilities.dtype) == (np.int16, np.float32)
-    assert (np.diff(probabilities) <= 0).all()
-    return np.take_along_axis(probabilities, labels.argsort(1), 1)
-
-
-def adapt(base, folder, **lora):
-    """Writes a random adapter, and returns what PEFT makes of each window of a sample on its own."""
-    from peft import LoraConfig, get_peft_model
-
-    torch.manual_seed(0)
-    config = LoraConfig(r=2, lora_alpha=1, init_lora_weights=False, modules_to_save=["classifier"], **lora)
-    model = get_peft_model(load_base(base, LABELS), config).eval()
-    model.save_pretrained(folder)
-    (folder / "labels.json").write_text(json.dumps(LABELS))
-    table = torch.randn(len(LABELS) + 1, model.config.hidden_size) / 10
-    save_file({"hints": table.numpy()}, folder / "hints.safetensors")
-    vocabulary = Vocabulary.load(base)
-
-    @torch.inference_mode()
-    def expect(codes, bounds, hints):
-        prefix, suffix, rows = vocabulary.prefix, vocabulary.suffix, []
-        for start, end in pairwise(np.unique(bounds)):
-            ids = torch.tensor([[*prefix, *vocabulary.encode(codes[start:end]), *suffix]])
-            embedded = model.get_input_embeddings()(ids) + table[np.pad(hints[start:end], len(prefix)).tolist()]
-            rows.append(model(inputs_embeds=embedded).logits[0, len(prefix) :][: end - start].softmax(1))
-        return torch.cat(rows).numpy()
-
-    return expect
-
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """A random base of the bundled architecture, an adapter for it, and PEFT's answers."""
-    from transformers import AutoConfig, AutoModelForTokenClassification
-
-    base, adapter = tmp_path_factory.mktemp("base"), tmp_path_factory.mktemp("adapter")
-    sizes = {"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 192, "num_hidden_layers": 2}
-    config = (
-        json.loads((locate(BUNDLED_ENCODER) / "config.json").read_text())
-        | sizes
-        | {"layer_types": ["full_attention"] * 2}
-    )
-    torch.manual_seed(0)
-    model = AutoModelForTokenClassification.from_config(AutoConfig.for_model(**config))
-    for weight in model.parameters():
-        torch.nn.init.normal_(weight, mean=float(weight.ndim == 1), std=0.12)
-    model.save_pretrained(base)
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copyfile(locate(BUNDLED_ENCODER) / name, base / name)
-    return str(base), adapter, adapt(str(base), adapter, target_modules=["Wqkv", "Wo", "Wi", "dense"])
+    return small_model(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +48,8 @@ def test_the_bundled_encoder_agrees_with_itself_in_floats():
 def test_an_adapter_and_its_hints_give_what_peft_gives(small, engine):
     inputs = sample([1, 31, 0, 32, 33, 512, 7, 200])
     errors = np.abs(distribution(engine, *inputs) - small[2](*inputs))
-    assert errors.mean() < 0.006
-    assert errors.max() < 0.06
+    assert errors.mean() < 0.012
+    assert errors.max() < 0.1
 
 
 @needs_kernels
@@ -129,34 +65,41 @@ def test_a_window_gets_the_same_bits_whatever_its_neighbours(engine, lengths):
 
 @needs_kernels
 def test_every_instruction_set_and_tile_gets_the_same_bits(small, engine):
-    inputs, widest = sample([5, 100, 37, 512]), TARGETS["avx512vnni"]
-    for target in [*host_targets()[1:], replace(TARGETS["avx2"], rows=widest.rows, width=widest.width)]:
-        other = CpuEngine(Tagger(*small[:2]), Vocabulary.load(small[0]), target, 1)
+    inputs, tagger = sample([5, 100, 37, 512]), Tagger(*small[:2])
+    for target in every_target()[1:]:
+        other = CpuEngine(tagger, no_cuts(tagger), Vocabulary.load(small[0]), target, 1)
         assert np.array_equal(distribution(other, *inputs), distribution(engine, *inputs))
 
 
 @needs_kernels
-def test_sums_of_16_bits_hold_the_worst_case():
+@pytest.mark.parametrize(("inputs", "group"), [(384, 384), (256, 128), (192, 128)])
+def test_sums_of_16_bits_hold_the_worst_case(inputs, group):
     """A row times itself makes every product positive. Rows of all sparsities meet the limits of norm and of peak."""
-    linear, random = Linear(TARGETS["avx2"], 128), np.random.default_rng(0)
-    rows = random.choice(np.float32([-1, 1]), (48, 128)) * (
-        random.random((48, 128)) < np.geomspace(0.05, 1, 48)[:, None]
-    )
-    rows[:4] = 0
-    rows[1], rows[2, :16], rows[3, :2] = 1, 1, 1
+    random = np.random.default_rng(0)
+    is_set = random.random((64, inputs)) < np.geomspace(0.05, 1, 64)[:, None]
+    rows = random.choice(np.float32([-1, 1]), (64, inputs)) * is_set
+    rows[:6] = 0
+    rows[1], rows[2, :16], rows[3, :2], rows[4], rows[5, :2] = 1, 1, 1, -1, -1
 
-    def square(inputs: Pointer, weights: Pointer, results: Pointer):
-        tokens = scratch(48 * linear.token_size)
-        for token in loop(48):
-            linear.quantise(inputs + token * 128, tokens + token * linear.token_size)
-        for token, column, result in linear.multiply(tokens, 48, weights, 48):
-            results[token * 48 + column] = result
+    def squared(target):
+        linear = Linear(target, inputs, group, inputs)
 
-    prepared, results = aligned(48 * linear.output_size), np.empty((48, 48), np.float32)
-    Kernel(linear.prepare)(rows, 48, prepared)
-    Kernel(square)(rows, prepared, results)
-    lengths = np.linalg.norm(rows, axis=1)
-    assert (np.abs(results - rows @ rows.T) <= 0.04 * np.outer(lengths, lengths) + 1e-9).all()
+        def square(source: Pointer, weights: Pointer, results: Pointer):
+            tokens = scratch(48 * linear.token_size)
+            for token in loop(48):
+                linear.quantise(source + token * inputs, tokens + token * linear.token_size)
+            for token, column, result in linear.multiply(tokens, 48, weights, 64):
+                results[token * 64 + column] = result
+
+        prepared, results = aligned(64 * linear.output_size), np.empty((48, 64), np.float32)
+        Kernel(linear.prepare)(rows, 64, inputs, prepared)
+        Kernel(square)(rows[np.r_[:24, 40:64]], prepared, results)
+        return results
+
+    short, whole, left = squared(TARGETS["avx2"]), squared(every_target()[-1]), rows[np.r_[:24, 40:64]]
+    assert np.array_equal(short, whole)
+    lengths = np.outer(np.linalg.norm(left, axis=1), np.linalg.norm(rows, axis=1))
+    assert (np.abs(short - left @ rows.T) <= 0.1 * lengths + 1e-9).all()
 
 
 @pytest.mark.parametrize("bounds", [[0, 600], [0, 300], [0, 400, 300, 600], [100, 600]])

@@ -97,10 +97,9 @@ def read_weights(folder: Path) -> Tensors:
     return Tensors(folder / PACKED if (folder / PACKED).exists() else folder / "model.safetensors")
 
 
-def pack(source: Path, target: Path) -> None:
-    """Write the checkpoint in the folder `source`, with every head that it has, as a packed one in a new folder."""
+def write_packed(weights: Mapping[str, NDArray[Any]], path: Path) -> None:
     tensors: dict[str, NDArray[Any]] = {}
-    for name, weight in read_weights(source).items():
+    for name, weight in weights.items():
         if weight.ndim == 2 and weight.shape[1] % GROUP == 0 and not name.startswith("classifier"):
             groups = weight.reshape(len(weight), -1, GROUP)
             scales = np.maximum(np.abs(groups).max(axis=2) / 127, 1e-7).astype(np.float16)
@@ -108,7 +107,13 @@ def pack(source: Path, target: Path) -> None:
             tensors[f"{name}.scales"] = scales
         else:
             tensors[name] = weight
+    save_file(tensors, path, metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def pack(source: Path, target: Path) -> None:
+    """Write the checkpoint in the folder `source`, with every head that it has, as a packed one in a new folder."""
+    weights = read_weights(source)
     target.mkdir(parents=True)
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
         shutil.copyfile(source / name, target / name)
-    save_file(tensors, target / PACKED, metadata={"format_version": str(FORMAT_VERSION)})
+    write_packed(weights, target / PACKED)

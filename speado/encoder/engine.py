@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from speado.encoder.shortcuts import read_cuts
 from speado.encoder.tagger import Tagger, is_tuned
 from speado.encoder.vocabulary import Vocabulary
 
@@ -39,7 +40,8 @@ def load_engine(
         from speado.encoder.cpu.products import host_targets
 
         if targets := host_targets():
-            return CpuEngine(Tagger(base, adapter), Vocabulary.load(base), targets[0], threads)
+            tagger = Tagger(base, adapter)
+            return CpuEngine(tagger, read_cuts(tagger), Vocabulary.load(base), targets[0], threads)
 
     from speado.encoder.torch_engine import TorchEngine
 

@@ -50,7 +50,7 @@ class Tagger:
 
     def __init__(self, base: str, adapter: Path | None) -> None:
         self.config = read_json(locate(base) / "config.json")
-        self._name, self._base = adapter or base, read_weights(locate(base))
+        self.folder, self._base = adapter or locate(base), read_weights(locate(base))
         self._adapter: dict[str, NDArray[np.float32]] = {}
         if adapter:
             lora = read_json(adapter / "adapter_config.json")
@@ -67,6 +67,8 @@ class Tagger:
             names = self.config.get("id2label", {})
             self.labels = tuple(names[index] for index in sorted(names, key=int))
         self.width: int = self.config["hidden_size"]
+        self.inner: int = self.config["intermediate_size"]
+        self.depth: int = self.config["num_hidden_layers"]
         self.max_tokens: int = min(MAX_TOKENS, self.config["max_position_embeddings"])
         self.hints = read_hints(adapter)
 
@@ -81,8 +83,8 @@ class Tagger:
 
     def layers(self) -> Iterator[list[NDArray[np.float32]]]:
         """Each layer's weights in the order of use. The embeddings' norm stands where the first layer has none."""
-        width, inner = self.width, self.config["intermediate_size"]
-        for depth in range(self.config["num_hidden_layers"]):
+        width, inner = self.width, self.inner
+        for depth in range(self.depth):
             layer = f"model.layers.{depth}"
             yield [
                 self._weight(f"{layer}.attn_norm" if depth else "model.embeddings.norm", width),
@@ -115,6 +117,6 @@ class Tagger:
                 raise ValueError
         except (KeyError, ValueError):
             raise SpeadoError(
-                f"{self._name}: {name} is missing or has the wrong shape. Check the base, or train the model again."
+                f"{self.folder}: {name} is missing or has the wrong shape. Check the base, or train the model again."
             ) from None
         return weight

@@ -1,43 +1,31 @@
 """The engine for x86 CPUs: each thread takes a batch of whole windows through the kernels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from speado.encoder.cpu.jit import Kernel, aligned
-from speado.encoder.cpu.linear import Linear
-from speado.encoder.cpu.network import ROOM, Network
+from speado.encoder.cpu.layers import Head, Layer, Tokens
+from speado.encoder.cpu.network import Network
 from speado.encoder.cpu.products import Target
 from speado.encoder.engine import Top, check_windows
+from speado.encoder.shortcuts import Cuts, leaving
 from speado.encoder.tagger import MAX_TOKENS, Tagger
 from speado.encoder.vocabulary import Vocabulary
 
 
-@cache
-def _compile(owner: Network | Linear, name: str) -> Kernel:
-    """Experts of one shape share their machine code."""
-    return Kernel(getattr(owner, name))
-
-
 class CpuEngine:
-    def __init__(self, tagger: Tagger, vocabulary: Vocabulary, target: Target, threads: int) -> None:
-        config = tagger.config
+    def __init__(
+        self, tagger: Tagger, cuts: Sequence[Cuts], vocabulary: Vocabulary, target: Target, threads: int
+    ) -> None:
         self.labels, self.max_tokens = tagger.labels, tagger.max_tokens
-        self._vocabulary, self._target, self._threads = vocabulary, target, threads
-        self._network = Network(target, config["hidden_size"], config["intermediate_size"], config["norm_eps"])
-        self._layer, self._head = _compile(self._network, "layer"), _compile(self._network, "head")
-
-        self._embeddings, self._hints = tagger.embeddings(), tagger.hints
-        self._rotations = tagger.rotations()
-        self._layers = [[self._prepare(weight) for weight in layer] for layer in tagger.layers()]
-        *head, classifier, self._bias = tagger.head()
-        classifier = np.pad(classifier, [(0, -len(classifier) % target.width), (0, 0)])
-        panels = classifier.reshape(-1, target.width, tagger.width).transpose(0, 2, 1).copy()
-        self._head_weights, self._outputs = [*map(self._prepare, head), panels], len(classifier)
+        self._vocabulary, self._threads = vocabulary, threads
+        self._embeddings, self._hints, rotations = tagger.embeddings(), tagger.hints, tagger.rotations()
+        network = Network(target, tagger.width, tagger.inner, tagger.config["norm_eps"], tagger.width)
+        self._layers = [Layer(network, *own, rotations) for own in zip(tagger.layers(), cuts, strict=True)]
+        self._exits = {depth: (own.exit, Head(network, own.exit.head)) for depth, own in enumerate(cuts) if own.exit}
+        self._head = Head(network, tagger.head())
 
     def top(
         self, codes: NDArray[np.uint32], bounds: NDArray[np.int64], k: int, hints: NDArray[np.int16] | None = None
@@ -51,28 +39,30 @@ class CpuEngine:
             embedded = self._embeddings[ids[span]]
             if self._hints is not None:
                 embedded += self._hints[0 if hints is None else hints[span]]
-            labels[span], probabilities[span] = _top(self._logits(embedded, edges - edges[0]), k)
+            chances = self._probabilities(Tokens.of(embedded, edges - edges[0]))
+            labels[span] = best = np.argsort(-chances, axis=1)[:, :k]
+            probabilities[span] = np.take_along_axis(chances, best, axis=1)
 
         with ThreadPoolExecutor(self._threads) as pool:
             list(pool.map(run, _batches(bounds)))
         return labels, probabilities
 
-    def _logits(self, embedded: NDArray[np.float32], edges: NDArray[np.int64]) -> NDArray[np.float32]:
-        count, bounds = len(embedded), edges.astype(np.int32)
-        states, logits = aligned(ROOM * self._network.width), np.empty((ROOM, self._outputs), np.float32)
-        states[: embedded.size] = embedded.ravel()
-        for depth, weights in enumerate(self._layers):
-            self._layer(states, bounds, len(bounds) - 1, self._rotations, depth == 0, *weights)
-        self._head(states, count, *self._head_weights, self._outputs, logits)
-        return logits[:count, : len(self.labels)] + self._bias
-
-    def _prepare(self, weight: NDArray[np.float32]) -> NDArray[np.float32]:
-        if weight.ndim == 1:
-            return weight
-        linear = Linear(self._target, weight.shape[1])
-        prepared = aligned(len(weight) * linear.output_size)
-        _compile(linear, "prepare")(weight, len(weight), prepared)
-        return prepared
+    def _probabilities(self, every: Tokens) -> NDArray[np.float32]:
+        active, chances = every, np.empty((len(every.states), len(self.labels)), np.float32)
+        for depth, layer in enumerate(self._layers):
+            exit, head = self._exits.get(depth, (None, None))
+            if exit and head:
+                chances[active.places] = early = head(active)
+                is_sure = early.max(axis=1) > exit.threshold
+                active = active.only(~leaving(is_sure, active.places, active.positions, layer is self._layers[-1]))
+                if not len(active.places):
+                    return chances
+            layer(every, active, depth == 0)
+            if active is not every:
+                every.states[:] += exit.drift if exit else 0
+                every.states[active.places] = active.states
+        chances[active.places] = self._head(active)
+        return chances
 
 
 def _batches(bounds: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
@@ -82,9 +72,3 @@ def _batches(bounds: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
         after = int(np.searchsorted(bounds, bounds[first] + MAX_TOKENS, "right"))
         yield bounds[first:after]
         first = after - 1
-
-
-def _top(logits: NDArray[np.float32], k: int) -> tuple[NDArray[Any], NDArray[np.float32]]:
-    labels = np.argsort(-logits, axis=1)[:, :k]
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return labels, np.take_along_axis(odds, labels, axis=1) / odds.sum(axis=1, keepdims=True)

@@ -52,10 +52,10 @@ def gelu(x: Value) -> Value:
     return x / (exp2(minimum(x * fma(x * x, slope * 0.044715, slope), 40.0)) + 1.0)
 
 
-def interleave(parts: list[Value], factor: Operand = 1.0, zero: int = 0) -> Value:
+def interleave(parts: list[Value], factor: Operand = 1.0, zero: Operand = 0.0) -> Value:
     """Scale and round two vectors to 16 bits, or four to 8 bits, and lay them side by side in each lane."""
     bits = 32 // len(parts)
     lanes = constant(0, INTS)
     for place, part in enumerate(parts):
-        lanes |= (fma(part, factor, ROUND + zero).view(INTS) & (1 << bits) - 1) << place * bits
+        lanes |= (fma(part, factor, zero + ROUND).view(INTS) & (1 << bits) - 1) << place * bits
     return lanes

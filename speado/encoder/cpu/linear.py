@@ -1,31 +1,23 @@
 """Linear layers in int8, with a scale for each token and for each output.
 
-AVX2 multiplies bytes twice as fast when the sums stay in 16 bits. So both sides are scaled until no `RUN` consecutive
-numbers are longer, as a vector, than their `Limits.norm`. By the Cauchy-Schwarz inequality the products of a run then
+AVX2 multiplies bytes twice as fast when the sums stay in 16 bits. So both sides are scaled until the numbers that share
+such a sum, half of a run, are no longer as a vector than `NORM`. By the Cauchy-Schwarz inequality their products then
 add up to less than 2 ** 15, for any input, and every CPU gets the same exact sum.
 """
 
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 from speado.encoder.cpu.functions import absolute, fma, interleave, inverse, maximum, sqrt
 from speado.encoder.cpu.jit import FLOAT, FLOATS, INTS, LANES, Cell, Pointer, Value, constant, loop, scratch
-from speado.encoder.cpu.products import Target, widen
+from speado.encoder.cpu.products import BYTE_PEAK, Target, widen
 
-RUN = 2 * LANES
-
-
-class Limits(NamedTuple):
-    peak: int
-    norm: int  # Rounding can add sqrt(RUN) / 2: (218 + 2.83) * (145 + 2.83) < 2 ** 15.
-    zero: int
-
-
-INPUTS = Limits(peak=127, norm=218, zero=128)
-WEIGHTS = Limits(peak=64, norm=145, zero=0)  # AVX2 saturates a pair of products: 2 * 255 * 64 < 2 ** 15.
+LONGEST_RUN = 384  # Longer runs are faster and coarser.
+NORM = 174  # Rounding can add sqrt(LONGEST_RUN / 2) / 2, and (174 + 6.93) ** 2 < 2 ** 15.
 
 
 def _hadamard(vectors: list[Value]) -> list[Value]:
@@ -37,105 +29,151 @@ def _hadamard(vectors: list[Value]) -> list[Value]:
 
 @dataclass(frozen=True)
 class Linear:
-    """The layout and the kernels of layers with `inputs` inputs.
+    """The layout and the kernels of layers with up to `most` inputs, in whole multiples of `group`.
 
-    A panel of weights holds their bytes, then what each span's sum starts from, to cancel the inputs' zero point, and
-    then the scales. A token holds its bytes and then its scale.
+    A product of bytes also has terms that come from one side alone, so each sum starts from minus those. A panel of
+    weights holds their bytes, then its part of each start, and then the scales. A token holds its bytes, its scale and
+    its part of each start.
     """
 
     target: Target
-    inputs: int
+    most: int
+    group: int
+    inputs: Any = None  # an int, or a `Value` where that is known only when the kernel runs
+
+    def of(self, inputs: Value | int) -> "Linear":
+        return replace(self, inputs=inputs)
 
     @property
     def token_size(self) -> int:
-        return self._depth + LANES
+        return self.most // 4 + (self.most // self._run // LANES + 1) * LANES
 
     @property
-    def output_size(self) -> int:
-        return self._depth + self._depth // self._span + 1
+    def output_size(self) -> Any:
+        return self._depth + self._spans + 1
 
     @property
-    def _depth(self) -> int:
+    def _depth(self) -> Any:
         return self.inputs // 4
 
     @property
-    def _span(self) -> int:
-        """How many lanes a sum may take in before it is widened."""
-        return self._depth if self.target.byte_sums == INTS else RUN // 2
+    def _run(self) -> int:
+        return math.gcd(self.most, self.group, LONGEST_RUN)
+
+    @property
+    def _has_short_sums(self) -> bool:
+        return self.target.bytes.sums != INTS
+
+    @property
+    def _spans(self) -> Any:
+        """How many sums an output takes."""
+        return self.inputs // self._run if self._has_short_sums else 1
+
+    @property
+    def _span(self) -> Any:
+        """How many lanes each takes in."""
+        return self._run // 4 if self._has_short_sums else self._depth
 
     @property
     def _mixed(self) -> int:
-        return math.gcd(self.inputs // LANES, 8)
+        return math.gcd(self._run // LANES, 8)
 
-    def quantise(self, row: Pointer, token: Pointer, limits: Limits = INPUTS) -> None:
-        """Write a row of floats as a token.
+    def quantise(self, row: Pointer, token: Pointer) -> None:
+        """Write a row of floats as a token."""
+        product, lanes = self.target.bytes, token.view(INTS)
+        zeros = Value(FLOATS([product.zeros[lane % len(product.zeros)] for lane in range(LANES)]))
+        self._round(row, token, zeros)
+        if not self._has_short_sums:
+            return
+        nothing, evens = constant(0, INTS), [lane + lane % 2 * LANES for lane in range(LANES)]
+        for span in loop(self._spans):
+            total = constant(0, product.sums)
+            for i in range(0, self._span, LANES):
+                own = lanes[span * self._span + i]
+                total = product.step(total, own, nothing, own.pick([lane ^ 1 for lane in range(LANES)]), nothing)
+            terms = (constant(0, product.sums) - total).view(INTS).pick(evens, nothing)
+            start = terms.reduce(lambda x, y: (x.view(product.sums) + y.view(product.sums)).view(INTS))
+            lanes[span + self._depth + 1] = start
 
-        Inputs and weights both go through a Hadamard transform. It leaves their product alone and shares each outlier
-        among several numbers, so that a finer scale fits.
+    def _round(self, row: Pointer, token: Pointer, zeros: Value) -> None:
+        """Inputs and weights both go through a Hadamard transform.
+
+        It leaves their product alone and shares each outlier among several numbers, so that a finer scale fits.
         """
-        mixed, stride = scratch(self.inputs), self.inputs // self._mixed
+        mixed, stride = scratch(self.most), self.inputs // self._mixed
         peak, norm = Cell(constant(1e-12)), Cell(constant(0.0, FLOAT))
         for i in loop(stride, LANES):
             for j, vector in enumerate(_hadamard([row[i + j * stride] for j in range(self._mixed)])):
                 mixed[i + j * stride] = vector
                 peak.value = maximum(peak.value, absolute(vector))
-        for i in loop(self.inputs, RUN):
-            first, second = mixed[i], mixed[i + LANES]
-            norm.value = maximum(norm.value, fma(first, first, second * second).reduce(operator.add))
-        scale = maximum(peak.value.reduce(maximum) / limits.peak, sqrt(norm.value) / limits.norm)
+        for i in loop(self.inputs, self._run):
+            squares = [constant(0.0)] * 4
+            for j in range(self._run // LANES):
+                squares[j % 4] = fma(vector := mixed[i + j * LANES], vector, squares[j % 4])
+            for first, second in (squares[:2], squares[2:]):  # which `interleave` will put into one 16-bit sum
+                norm.value = maximum(norm.value, (first + second).reduce(operator.add))
+        scale = maximum(peak.value.reduce(maximum) / BYTE_PEAK, sqrt(norm.value) / NORM)
         factor = inverse(scale)
         for i in loop(self._depth, LANES):
-            token[i] = interleave([mixed[i * 4 + j * LANES] for j in range(4)], factor, limits.zero)
+            token[i] = interleave([mixed[i * 4 + j * LANES] for j in range(4)], factor, zeros)
         token[self._depth] = scale
 
-    def prepare(self, weights: Pointer, outputs: Value, prepared: Pointer) -> None:
+    def prepare(self, weights: Pointer, outputs: Value, inputs: Value, prepared: Pointer) -> None:
         """Lay out a float matrix of `outputs` rows in panels."""
-        width, token = self.target.width, scratch(self.token_size, INTS)
+        layer, product, width = self.of(inputs), self.target.bytes, self.target.width
+        depth, size, token = layer._depth, layer.output_size, scratch(self.token_size, INTS)
+        zeros = [constant(zero * 0x01010101, INTS) for zero in product.zeros]
         for first in loop(outputs, width):
-            panel = prepared.view(INTS) + first * self.output_size
+            panel = prepared.view(INTS) + first * size
             for column in loop(width):
-                self.quantise(weights + (first + column) * self.inputs, token, WEIGHTS)
-                for lane in loop(self._depth):
+                layer._round(weights + (first + column) * inputs, token, constant(0.0))
+                for lane in loop(depth):
                     panel[lane * width + column] = token.scalar(lane)
-                panel[column + (self.output_size - 1) * width] = token.view(FLOATS).scalar(self._depth) / self._mixed
-            zero_points = constant(INPUTS.zero * 0x01010101, INTS)
-            for span in loop(self._depth // self._span):
+                panel[column + (size - 1) * width] = token.view(FLOATS).scalar(depth) / self._mixed
+            for span in loop(layer._spans):
                 for column in loop(width, LANES):
-                    total = Cell(nothing := constant(0, self.target.byte_sums))
-                    for lane in loop(self._span):
-                        weight = panel[(span * self._span + lane) * width + column]
-                        total.value = self.target.bytes(total.value, zero_points, weight)
-                    panel[(span + self._depth) * width + column] = nothing - total.value
+                    total = Cell(nothing := constant(0, product.sums))
+                    for lane in loop(layer._span, len(zeros)):
+                        row = panel + ((span * layer._span + lane) * width + column)
+                        operands = ((zero, row[step * width]) for step, zero in enumerate(zeros))
+                        total.value = product.step(total.value, *chain(*operands))
+                    panel[(span + depth) * width + column] = nothing - total.value
 
     def multiply(
-        self, tokens: Pointer, count: Value | int, prepared: Pointer, outputs: int
+        self, tokens: Pointer, count: Value | int, prepared: Pointer, outputs: Value | int
     ) -> Iterator[tuple[Value, Value, Value]]:
         """The layer's results, as (token, first output, vector). `count` is rounded up to whole tiles."""
-        rows, width = self.target.rows, self.target.width
-        sums = scratch(rows * width, INTS)
+        rows, width = self.target.bytes.rows, self.target.width
         for first in loop(outputs, width):
             panel = prepared.view(INTS) + first * self.output_size
             scales = panel.view(FLOATS) + (self.output_size - 1) * width
             for top in loop(count, rows):
                 left = tokens.view(INTS) + top * self.token_size
-                self._sum(left, panel, sums)
-                for token in loop(rows):
-                    scale = left.view(FLOATS).scalar(token * self.token_size + self._depth)
-                    for column in range(0, width, LANES):
-                        result = sums[token * width + column].to_floats() * scales[column] * scale
-                        yield top + token, first + column, result
+                for token, column, total in self._sums(left, panel):
+                    scale = left.view(FLOATS).scalar(self._depth + token * self.token_size)
+                    yield top + token, first + column, total.to_floats() * scales[column] * scale
 
-    def _sum(self, left: Pointer, panel: Pointer, sums: Pointer) -> None:
-        target, width, stride = self.target, self.target.width, self.token_size
-        starts = panel.view(target.byte_sums) + self._depth * width
-        if self._span == self._depth:
-            for row, column, total in target.tile(target.bytes, starts, left, stride, panel, self._depth):
-                sums[row * width + column] = widen(total)
-        else:
-            for i in range(0, target.rows * width, LANES):
-                sums[i] = constant(0, INTS)
-            for span in loop(self._depth // self._span):
-                lane = span * self._span
-                operands = starts + span * width, left + lane, stride, panel + lane * width
-                for row, column, total in target.tile(target.bytes, *operands, self._span):
-                    sums[row * width + column] += widen(total)
+    def _sums(self, left: Pointer, panel: Pointer) -> Iterator[tuple[int, int, Value]]:
+        product, width, stride = self.target.bytes, self.target.width, self.token_size
+
+        def tile(span: Value | int) -> Iterator[tuple[int, int, Value]]:
+            def start(row: int, column: int) -> Value:
+                of_weights = panel.view(product.sums)[(span + self._depth) * width + column]
+                if not self._has_short_sums:
+                    return of_weights
+                return of_weights + left.scalar(span + self._depth + (1 + row * stride)).spread().view(product.sums)
+
+            lane = span * self._span if isinstance(span, Value) else 0
+            return self.target.tile(product, start, left + lane, stride, panel + lane * width, self._span)
+
+        if self._spans == 1:
+            yield from ((row, column, widen(total)) for row, column, total in tile(0))
+            return
+        sums = scratch(product.rows * width, INTS)
+        for i in range(0, product.rows * width, LANES):
+            sums[i] = constant(0, INTS)
+        for span in loop(self._spans):
+            for row, column, total in tile(span):
+                sums[row * width + column] += widen(total)
+        for i in range(0, product.rows * width, LANES):
+            yield i // width, i % width, sums[i]

@@ -1,20 +1,32 @@
 """Matrix products, a tile of registers at a time. This is the only file that knows one CPU from another.
 
-A lane holds four int8, two int16 or one float, and a `Step` adds the dot product of two lanes to a sum. The left matrix
+A lane holds four int8, two int16 or one float, and a `Product` adds the dot product of lanes to a sum. The left matrix
 lies in rows. The right one lies in panels of `Target.width` columns, in which a row of lanes follows another.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 from llvmlite import binding, ir
 
+from speado.encoder.cpu.functions import fma
 from speado.encoder.cpu.jit import INT, INTS, LANES, Cell, Pointer, Value, constant, intrinsic, loop
 
-Step = Callable[[Value, Value, Value], Value]
+BYTE_PEAK = 45  # AVX2 saturates a pair of products, here of sums of two: 2 * (4 * 45) * (2 * 45) < 2 ** 15.
 
 _BYTES, _SHORTS = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(16), 16)
-_HALF, ALL_SHORTS = ir.VectorType(INT, 8), ir.VectorType(ir.IntType(16), 2 * LANES)
+_HALF, _ALL_BYTES = ir.VectorType(INT, 8), ir.VectorType(ir.IntType(8), 4 * LANES)
+ALL_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+class Product(NamedTuple):
+    step: Callable[..., Value]  # of a sum, and then the left and the right vector of each lane
+    rows: int  # in a tile
+    zeros: tuple[int, ...] = (0,)  # for each lane that a step takes, what stands for zero on the left
+    sums: ir.VectorType = INTS
 
 
 def _by_halves(name: str, result: ir.Type, operand: ir.Type, *vectors: Value) -> Value:
@@ -26,8 +38,13 @@ def _by_halves(name: str, result: ir.Type, operand: ir.Type, *vectors: Value) ->
     return low.pick(list(range(LANES)), high)
 
 
-def _avx2_bytes(total: Value, left: Value, right: Value) -> Value:
-    return total + _by_halves("x86.avx2.pmadd.ub.sw", _SHORTS, _BYTES, left, right).view(ALL_SHORTS)
+def _avx2_bytes(total: Value, x: Value, v: Value, y: Value, w: Value) -> Value:
+    """Winograd's inner product: (x + w)(y + v) is xv + yw, and terms of one side alone, which the caller takes off.
+
+    It trades a multiplication for an addition, and more of a core's units can add.
+    """
+    factors = x.view(_ALL_BYTES) + w.view(_ALL_BYTES), y.view(_ALL_BYTES) + v.view(_ALL_BYTES)
+    return total + _by_halves("x86.avx2.pmadd.ub.sw", _SHORTS, _BYTES, *factors).view(ALL_SHORTS)
 
 
 def _avx2_shorts(total: Value, left: Value, right: Value) -> Value:
@@ -43,25 +60,32 @@ def widen(total: Value) -> Value:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    rows: int
     width: int
-    bytes: Step  # unsigned on the left, signed on the right
-    shorts: Step
-    byte_sums: ir.VectorType  # what `bytes` adds into
+    bytes: Product  # unsigned on the left, signed on the right
+    shorts: Product
+
+    @property
+    def floats(self) -> Product:
+        return Product(lambda total, left, right: fma(left, right, total), self.shorts.rows)
 
     def tile(
-        self, step: Step, starts: Pointer | Value, left: Pointer, stride: int, panel: Pointer, depth: Value | int
+        self,
+        product: Product,
+        start: Callable[[int, int], Value] | Value,
+        left: Pointer,
+        stride: int,
+        panel: Pointer,
+        depth: Value | int,
     ) -> Iterator[tuple[int, int, Value]]:
-        """The products of `self.rows` rows with a panel, `depth` lanes deep, as (row, column, vector of sums)."""
-        columns = range(0, self.width, LANES)
-        firsts = [starts[column] if isinstance(starts, Pointer) else starts for column in columns]
-        sums = [[Cell(first) for first in firsts] for _ in range(self.rows)]
-        for lane in loop(depth):
-            right = [panel[lane * self.width + column] for column in columns]
+        """The products of a tile's rows with a panel, `depth` lanes deep, as (row, column, vector of sums)."""
+        columns, steps = range(0, self.width, LANES), range(len(product.zeros))
+        sums = [[Cell(start(row, at) if callable(start) else start) for at in columns] for row in range(product.rows)]
+        for lane in loop(depth, len(steps)):
+            right = [[panel[(lane + step) * self.width + column] for step in steps] for column in columns]
             for row, cells in enumerate(sums):
-                repeated = left.scalar(lane + row * stride).spread()
-                for cell, vector in zip(cells, right, strict=True):
-                    cell.value = step(cell.value, repeated, vector)
+                repeated = [left.scalar(lane + (step + row * stride)).spread() for step in steps]
+                for cell, vectors in zip(cells, right, strict=True):
+                    cell.value = product.step(cell.value, *chain(*zip(repeated, vectors, strict=True)))
         for row, cells in enumerate(sums):
             for column, cell in zip(columns, cells, strict=True):
                 yield row, column, cell.value
@@ -69,20 +93,16 @@ class Target:
 
 TARGETS = {
     "avx512vnni": Target(
-        12,
         32,
-        lambda *vectors: intrinsic("x86.avx512.vpdpbusd.512", INTS, *vectors),
-        lambda *vectors: intrinsic("x86.avx512.vpdpwssd.512", INTS, *vectors),
-        INTS,
+        Product(partial(intrinsic, "x86.avx512.vpdpbusd.512", INTS), 12, (128,)),
+        Product(partial(intrinsic, "x86.avx512.vpdpwssd.512", INTS), 12),
     ),
     "avxvnni": Target(
-        6,
         16,
-        lambda *vectors: _by_halves("x86.avx512.vpdpbusd.256", _HALF, _HALF, *vectors),
-        lambda *vectors: _by_halves("x86.avx512.vpdpwssd.256", _HALF, _HALF, *vectors),
-        INTS,
+        Product(partial(_by_halves, "x86.avx512.vpdpbusd.256", _HALF, _HALF), 6, (128,)),
+        Product(partial(_by_halves, "x86.avx512.vpdpwssd.256", _HALF, _HALF), 6),
     ),
-    "avx2": Target(6, 16, _avx2_bytes, _avx2_shorts, ALL_SHORTS),
+    "avx2": Target(16, Product(_avx2_bytes, 4, (2 * BYTE_PEAK, 0), ALL_SHORTS), Product(_avx2_shorts, 6)),
 }
 
 
