@@ -13,7 +13,7 @@ from speado.cli.review import review
 from speado.cli.streams import checked_streams
 from speado.cli.strip import strip
 from speado.cli.tag import tag
-from speado.cli.train import backbone, experts
+from speado.cli.train import backbone, experts, shortcuts
 from speado.cli.train_words import words
 from speado.errors import SpeadoError, UsageError
 
@@ -38,6 +38,7 @@ app.command()(evaluate)
 train.command()(experts)
 train.command()(backbone)
 train.command()(words)
+train.command()(shortcuts)
 app.add_typer(train, name="train")
 
 

@@ -1,6 +1,7 @@
-"""`speado train experts` and `speado train backbone`."""
+"""`speado train experts`, `backbone` and `shortcuts`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -168,6 +169,39 @@ def backbone(
     with on_ray(destination, workers, gpu, address) as run:
         train_backbone(start, chapters, config, destination.folder, run)
     print(f"The encoder is in {output}: give it to `speado train experts` or `speado train words` as --base")
+
+
+def shortcuts(
+    data: Data,
+    output: Output,
+    model: Annotated[str, Option(metavar="DIR", help="A model, or a word model, that `speado train` made.")],
+    more_data: MoreData = None,
+    price: Annotated[
+        float,
+        Option(metavar="X", help="How much accuracy to give for speed: more is faster."),
+    ] = 1.0,
+    steps: Annotated[int, Option(metavar="N", min=1, help="How long to train.")] = 1200,
+    seed: Seed = 0,
+    encoding: options.Encoding = None,
+    lines: options.Lines = None,
+    column: options.Column = None,
+) -> None:
+    """Make a model of your own faster on CPUs.
+
+    It writes a copy that skips the work which matters least, as the bundled model does. The data is text like that
+    which the model will read, with or without marks. If training is interrupted, run the same command again.
+    """
+    from speado.pipeline.locations import local_copy
+    from speado.training.destination import Destination
+
+    destination = Destination.new(output)
+
+    from speado.training.shortcuts.train import Plan, train_shortcuts
+
+    chapters = _chapters([*data, *(more_data or ())], encoding, lines, column)
+    train_shortcuts(Path(local_copy(model)), chapters, destination.folder, Plan(price, steps, seed))
+    destination.publish()
+    print(f"The faster model is in {output}: compare the two with `speado evaluate`")
 
 
 def _chapters(

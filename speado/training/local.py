@@ -58,14 +58,14 @@ def shuffled(examples: pa.Table, config: Config, steps_done: int) -> Iterator[pa
             waiting = waiting[config.batch_size :]
 
 
-def train_here(task: Task, config: Config, examples: pa.Table, output: Path) -> None:
+def train_here(task: Task, config: Config, examples: pa.Table, output: Path, gpu: bool = True) -> None:
     """Makes the folder `output`, on a GPU if there is one. Called again after a crash, it resumes."""
     refuse_existing(output)
     run = work_folder(output) / run_name(task, config, examples)
     worker = Worker(
         rows=lambda steps_done: shuffled(examples, config, steps_done),
         keep=lambda state: state.write(run),
-        device=torch.device("cuda" if torch.cuda.is_available() else "cpu"),
+        device=torch.device("cuda" if gpu and torch.cuda.is_available() else "cpu"),
         resume_from=run if (run / CHECKPOINT).exists() else None,
     )
     run.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""Finding the work that a CPU may skip for an adapter."""
