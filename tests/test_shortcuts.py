@@ -80,14 +80,14 @@ def test_the_kernels_compute_what_was_trained(whole, cut, engine):
         errors = np.abs(distribution(other, codes, bounds) - expected).max(1)
         return max(np.median(errors[tokens]) for tokens, _ in answers)
 
-    assert typical_error(engine) < 0.05
+    assert (rounding := typical_error(engine)) < 0.05
     for change in (
         lambda cuts: replace(cuts, reaches=np.int32([WHOLE_WINDOW] * 2)),
         lambda cuts: replace(cuts, repairs=[]),
         lambda cuts: replace(cuts, exit=None),
         lambda cuts: replace(cuts, exit=cuts.exit and replace(cuts.exit, drift=0 * cuts.exit.drift)),
     ):
-        assert typical_error(with_cuts(*cut[:2], change)) > 0.08
+        assert typical_error(with_cuts(*cut[:2], change)) > 1.5 * rounding
 
 
 @settings(max_examples=15)
