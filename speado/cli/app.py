@@ -2,11 +2,13 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from speado.cli.apply import apply
 from speado.cli.evaluate import evaluate
+from speado.cli.help import PlainCommand
 from speado.cli.index import index
 from speado.cli.punctuate import punctuate
 from speado.cli.review import review
@@ -27,19 +29,28 @@ app = typer.Typer(
 )
 train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=True, rich_markup_mode=None)
 
-
-app.command()(punctuate)
-app.command()(tag)
-app.command()(review)
-app.command()(apply)
-app.command()(strip)
-app.command()(index)
-app.command()(evaluate)
-train.command()(experts)
-train.command()(backbone)
-train.command()(words)
-train.command()(shortcuts)
+for command in (punctuate, tag, review, apply, strip, index, evaluate):
+    app.command(cls=PlainCommand)(command)
+for command in (experts, backbone, words, shortcuts):
+    train.command(cls=PlainCommand)(command)
 app.add_typer(train, name="train")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"speado {version('speado')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -19,7 +19,10 @@ def evaluate(
         str | None,
         typer.Argument(metavar="PREDICTED", help="The same text to score. Default: the model's reading of GOLD."),
     ] = None,
-    model: options.Model = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="A model or a tagger that `speado train` made. Default: the bundled one."),
+    ] = None,
     experts: options.Experts = None,
     references: options.References = None,
     encoding: options.Encoding = None,

@@ -12,7 +12,7 @@ def index(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT...",
+            metavar="INPUT",
             help="Punctuated files, folders of them, or a folder that `speado punctuate -o` wrote and you corrected.",
         ),
     ],

@@ -69,7 +69,8 @@ Address = Annotated[
     Option(
         "--address",
         metavar="HOST:PORT",
-        help="Share the work among the machines of this Ray cluster. Default: on this machine alone.",
+        help="Only if you have several machines, joined in a Ray cluster: share the work among them. "
+        "Default: this machine alone.",
     ),
 ]
 

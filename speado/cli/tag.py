@@ -23,7 +23,9 @@ def tag(
         bool | None,
         Option("--punctuate/--no-punctuate", help="Whether to add marks first. Default: only if the file has none."),
     ] = None,
-    punctuation_model: Annotated[str | None, Option(metavar="DIR", help="The model that adds them.")] = None,
+    punctuation_model: Annotated[
+        str | None, Option(metavar="DIR", help="The model that adds them. Default: the bundled one.")
+    ] = None,
     references: options.References = None,
     encoding: options.Encoding = None,
     lines: options.Lines = None,

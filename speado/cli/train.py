@@ -12,7 +12,9 @@ from speado.errors import UsageError
 if TYPE_CHECKING:
     from speado.references.chapters import Chapter
 
-Data = Annotated[list[str], Option("--data", metavar="INPUT...", help="Files or folders of text, in any format.")]
+Data = Annotated[
+    list[str], Option("--data", metavar="INPUT...", help="Files or folders that `speado punctuate` can read.")
+]
 # An option takes one value, so the rest of `--data a.txt b.txt` arrives as arguments.
 MoreData = Annotated[list[str] | None, Argument(hidden=True, metavar="INPUT")]
 Output = Annotated[str, Option("-o", "--output", metavar="DIR", help="A new folder for the result.")]
@@ -45,8 +47,17 @@ def experts(
             "a generative one such as Qwen) as a folder or a Hugging Face name. Default: the bundled model.",
         ),
     ] = None,
-    experts: Annotated[str, Option(metavar="NAMES", help="The experts to train.")] = "plain,reference,weighted",
-    references: options.References = None,
+    experts: Annotated[
+        str, Option(metavar="NAMES", help="The variants of the model to train. The new model has only these.")
+    ] = "plain,reference,weighted",
+    references: Annotated[
+        str | None,
+        Option(
+            metavar="PATH|URL",
+            help="Punctuated texts on which the reference expert practises: a file, a folder, or the redis:// URL of "
+            "an index. Default: the data itself.",
+        ),
+    ] = None,
     steps: Steps = None,
     batch_size: Annotated[
         int | None, Option(metavar="N", min=1, help="Chunks that each worker learns from at once.")
@@ -188,8 +199,9 @@ def shortcuts(
 ) -> None:
     """Make a model of your own faster on CPUs.
 
-    It writes a copy that skips the work which matters least, as the bundled model does. The data is text like that
-    which the model will read, with or without marks. If training is interrupted, run the same command again.
+    It writes a copy that skips the work which matters least, as the bundled model does. The data is 100,000 characters
+    or more, like those which the model will read, with or without marks. If training is interrupted, run the same
+    command again.
     """
     from speado.pipeline.locations import local_copy
     from speado.training.destination import Destination
