@@ -122,10 +122,19 @@ def test_a_short_sentence_is_no_heading(line):
     assert texts(read(f"{PROSE[0]}\n\n{line}\n\n{PROSE[1]}"), "heading") == []
 
 
+def test_a_short_chapter_on_the_line_of_its_number_is_no_heading():
+    couplet, chapter = "第一回 甄士隱夢幻識通靈賈雨村風塵懷閨秀", "第四十章 反者道之動弱者道之用天下萬物生於有有生於無"
+    assert texts(read(f"{couplet}\n{chapter}\n卷一 {PROSE[0][:16]}\n第二章 養身"), "heading") == [
+        couplet,
+        "第二章 養身",
+    ]
+
+
 def test_the_name_of_a_work_is_a_heading_only_above_its_text():
     assert texts(read_file(EXAMPLES / "wrapped.txt"), "heading") == ["桃花源記"]
     assert texts(read("曹操南征劉表\n表病卒"), "heading") == []
-    assert texts(read(f"夏四月\n{PROSE[0]}"), "heading") == []
+    for sentence in ("夏四月", "秦王大說", "公不說", "其餘不可勝記"):
+        assert texts(read(f"{sentence}\n{PROSE[0]}"), "heading") == []
 
 
 def test_the_user_overrides_the_lines():

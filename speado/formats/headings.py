@@ -16,12 +16,16 @@ BYLINE = re.compile("[撰注註疏編輯著纂]$")
 SENTENCE = re.compile("[也矣焉曰，。；]|見[卷巻第]")
 
 # Plain text has no layout to go by, and 林甫第十 or 子堅別有傳 may be a sentence. These are sure.
+_ORDINAL = rf"第(?:{_NUMBER}|[〇零0-9])+"
+_NO_TEXT = r"(?!.*\S{13})"  # A short chapter may share the line of its number. Only a 回 has a title so long.
 NUMBERED = re.compile(
-    rf"#{{1,6}} |第(?:{_NUMBER}|[〇零0-9])+[回章節节篇卷巻](?:\s|$)|[卷巻][第之]?{_NUMBER}+\s"
+    rf"#{{1,6}} |{_ORDINAL}回(?:\s|$)|(?:{_ORDINAL}[章節节篇卷巻]|[卷巻][第之]?{_NUMBER}+)(?:\s|$){_NO_TEXT}"
     rf"|[^有見见在]{{0,12}}[卷巻](?:之?[上中下首末]|[第之]?{_NUMBER}+[上中下]?)$"
 )
 # And this is, on the first line and above a longer text.
-NAME_OF_WORK = re.compile(rf"[^有見见在]{{1,11}}(?:[記记序傳传賦赋表說说論论銘铭]|第{_NUMBER}+)$")
+NAME_OF_WORK = re.compile(
+    rf"[^有見见在]{{1,11}}(?<![不勝胜])(?:[記记序傳传賦赋表論论銘铭]|(?<!大)[說说]|第{_NUMBER}+)$"
+)
 LONGEST_HEADING = 30
 
 
