@@ -113,6 +113,10 @@ def test_a_symbol_for_a_lost_character_is_read_and_angles_are_brackets():
     assert punctuated("<篇名>本草", reading("篇名：本草")) == "<篇名>：本草"
 
 
+def test_a_formula_does_not_run_into_the_next_passage():
+    assert decode(Characters.of(Passages.of(["天[口*", "地玄]黃", "[口*尼]"])).codes) == "天口地玄黃["
+
+
 def test_a_number_after_the_last_stop_gets_no_other():
     assert punctuated("天地。12", reading("天地。12。")) == "天地。12"
     assert punctuated("天地：12", reading("天地：12。")) == "天地：12。"

@@ -105,7 +105,9 @@ def classify(codes: Codes, bounds: Indices) -> Classes:
     classes = _class_table()[codes]
     if (codes == ord("[")).any():
         for formula in FORMULA.finditer(decode(codes)):
-            classes[formula.start()], classes[formula.start() + 1 : formula.end()] = HAN, EXTENDER
+            start, end = formula.span()
+            if end <= bounds[np.searchsorted(bounds, start, "right")]:  # within one passage
+                classes[start], classes[start + 1 : end] = HAN, EXTENDER
     if (classes == FOREIGN).any():
         _join_descriptions(codes, classes, bounds)
         _join_foreign(codes, classes, bounds)
