@@ -130,6 +130,19 @@ def test_another_book_of_the_same_name_or_a_changed_copy_replaces_nothing():
     assert_holds(files)
 
 
+def test_an_edition_that_is_taken_for_a_revision_leaves_the_earlier_one_aside():
+    texts = write("in/a.txt", lines(9))
+    run()
+    earlier = Path("out/files/a.txt").read_bytes()
+    shutil.rmtree("in")
+    files = {"a.txt": write("other/a.txt", ["天也", *texts[1:]])}
+    (note,) = run("other").notes
+    assert_holds(files)
+    (kept,) = Path("out").glob("set-aside/*/a.txt")
+    assert kept.read_bytes() == earlier and str(kept) in note and "in/a.txt" in note
+    assert not run("other").notes
+
+
 def test_corrections_follow_an_input_that_has_moved_and_changed():
     texts = write("in/a.txt", ["日也月", *lines(5)])
     write("in/b.txt", lines(5, 1))

@@ -19,12 +19,26 @@ from speado.text.arrays import Codes, encode
 KEPT_SHARE, RUN = 0.5, 6
 
 
-def reconcile(folder: OutputFolder, found: Survey) -> None:
-    """Amends what was `found`, so that taking it into the folder loses nothing and repeats nothing."""
+def reconcile(folder: OutputFolder, found: Survey) -> list[str]:
+    """Amends what was `found`, so that taking it into the folder loses nothing and repeats nothing.
+
+    Returns what the user must be told.
+    """
     names = _earlier_names(folder, found.sources)
     found.sources = [replace(source, name=names.get(source.origin, source.name)) for source in found.sources]
     _refuse_other_reading(folder, found.sources)
     _spare_edited_mirrors(folder, found)
+    begun = folder.tallies()
+    revised = [new for new in found.sources if new.name in begun and folder.sources[new.name].digest != new.digest]
+    return [_supersede(folder, new) for new in revised if new.origin in names]
+
+
+def _supersede(folder: OutputFolder, new: Source) -> str:
+    """What looks like a revision may be another edition, and the mirror the last copy of the earlier one."""
+    note = f"{new.origin} is taken for a revision of {folder.sources[new.name].origin}, and replaces its rows"
+    if folder.mirrors.file(new.name).is_file():
+        note += f": its earlier copy is now {folder.mirrors.set_aside(new.name)}"
+    return note
 
 
 def _earlier_names(folder: OutputFolder, sources: list[Source]) -> dict[str, str]:

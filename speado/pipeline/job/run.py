@@ -55,7 +55,7 @@ def run_job(
         if folder.parts:
             refuse_change(folder.root, folder.settings, description)
         found = survey(map(str, inputs), folder.root, reading or ReadOptions(), folder.sources)
-        reconcile(folder, found)
+        _tell(reconcile(folder, found), summary, progress)
         folder.begin(description, found.sources)
         work = Work(folder, found.sources, summary, progress)
         work.report(found.failures)
@@ -118,10 +118,14 @@ def _recorded(summary: Summary, folder: OutputFolder) -> Iterator[None]:
     summary.write(folder)
 
 
-def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary, progress: Progress) -> None:
-    for note in reapply(folder):
+def _tell(notes: Sequence[str], summary: Summary, progress: Progress) -> None:
+    for note in notes:
         summary.notes[note] = None
         progress.say(note)
+
+
+def _conclude(folder: OutputFolder, sources: Sequence[Source], summary: Summary, progress: Progress) -> None:
+    _tell(reapply(folder), summary, progress)
     tallies = folder.tallies()
     done = [source for source in sources if source.name in tallies and source.origin not in summary.failures]
     errors = [(source, *error) for source in done for error in tallies[source.name].errors]
