@@ -1,4 +1,4 @@
-"""What the command says of itself."""
+"""What the command says to someone who is new to it."""
 
 import re
 from importlib.metadata import version
@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from speado.cli.app import app
+from speado.errors import SpeadoError
 
 
 def printed(*arguments):
@@ -30,3 +31,20 @@ def test_help_keeps_arguments_and_defaults():
 
 def test_version():
     assert printed("--version") == f"speado {version('speado')}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("punctuate a.txt -o b.txt", "`> b.txt`"),
+        ("punctuate 公弗許", "`echo 公弗許 |`"),
+        ("tag .", "--words"),
+        ("apply . a.edits.json", "edits first"),
+    ],
+)
+def test_a_likely_slip_gets_advice_and_writes_nothing(arguments, advice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    error = CliRunner().invoke(app, arguments.split()).exception
+    assert isinstance(error, SpeadoError)
+    assert advice in str(error)
+    assert not list(tmp_path.iterdir())

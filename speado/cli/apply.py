@@ -27,6 +27,8 @@ def apply(
     from speado.review.selection import enclosing_job
     from speado.review.single import edited_file
 
+    if Path(edits).is_dir():
+        raise UsageError(f"{edits} is a folder: name the file of edits first, and then the folder that they are for")
     export = Export.read(edits)
     if not (job := enclosing_job(path)):
         if Path(path).is_dir() or revised:

@@ -70,8 +70,12 @@ def punctuate(
     if not output or not inputs or "-" in inputs or "" in inputs:
         raise UsageError("With -o DIR, name the files or folders to punctuate: standard input can only be printed")
 
+    from speado.formats.reading import SUFFIXES, suffix_of
     from speado.pipeline.job.run import run_job
 
+    # `-o text.parquet` is let through: a folder is a usual form of Parquet.
+    if suffix_of(output) in SUFFIXES.keys() - {".parquet"} and not output.endswith("/") and not Path(output).is_dir():
+        raise UsageError(f"-o names a folder. For a file, write `> {output}` instead; for a folder, `-o {output}/`")
     summary = run_job(inputs, output, settings, reading, address=address, gpus=gpus)
     raise typer.Exit(0 if summary.is_clean else 1)
 

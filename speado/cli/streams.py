@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
+from speado.errors import SpeadoError
+
 if TYPE_CHECKING:
     from speado.formats.document import Document, ReadOptions
 
@@ -30,7 +32,11 @@ def checked_streams() -> Iterator[None]:
 def read_input(path: str, options: "ReadOptions") -> "Document":
     """Reads the one file of a command, and passes on the reader's notes."""
     from speado.formats.inputs import STDIN, read_file
+    from speado.text.arrays import encode
+    from speado.text.symbols import is_han
 
+    if path and is_han(encode(path)).all() and not os.path.lexists(path):
+        raise SpeadoError(f"{path}: No such file. To give the text itself, begin the command with `echo {path} |`")
     if path == STDIN and sys.stdin.isatty():
         tell("Type or paste the text, and end it with Ctrl-D.")
     document = read_file(path, options)

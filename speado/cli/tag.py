@@ -1,11 +1,13 @@
 """`speado tag`: the words of one file, with their parts of speech."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from speado.cli import options
 from speado.cli.streams import print_bytes, read_input, tell
+from speado.errors import UsageError
 
 
 def tag(
@@ -44,6 +46,8 @@ def tag(
     from speado.words.writing import as_conllu, as_json, as_word_tag
     from speado.words_api import Tagger, has_marks
 
+    if Path(file).is_dir():
+        raise UsageError(f"{file} is a folder: name one file, or tag them all with `speado punctuate -o DIR --words`")
     document = read_input(file, ReadOptions(encoding, lines, column))
     if punctuate is None:
         is_marked = has_marks(document.passages)
