@@ -31,8 +31,8 @@ train = typer.Typer(help="Train a model on your own texts.", no_args_is_help=Tru
 
 for command in (punctuate, tag, review, apply, strip, index, evaluate):
     app.command(cls=PlainCommand)(command)
-for command in (experts, backbone, words, shortcuts):
-    train.command(cls=PlainCommand)(command)
+for training in (experts, backbone, words, shortcuts):
+    train.command(cls=PlainCommand)(training)
 app.add_typer(train, name="train")
 
 
