@@ -99,6 +99,13 @@ def test_a_window_gets_the_same_bits_whatever_its_neighbours(engine, lengths):
         assert np.array_equal(distribution(engine, codes[start:end], np.array([0, end - start])), together[start:end])
 
 
+def test_the_largest_batches_give_the_same_bits(cut, engine):
+    codes, bounds, _ = sample([512, 512, 300, 1, 511, 212] * 5)
+    alone = [distribution(engine, codes[start:end], np.array([0, end - start])) for start, end in pairwise(bounds)]
+    one_thread = with_cuts(*cut[:2], lambda cuts: cuts)
+    assert np.array_equal(distribution(one_thread, codes, bounds), np.vstack(alone))
+
+
 def test_every_instruction_set_and_tile_gets_the_same_bits(cut, engine):
     inputs = sample([5, 100, 37, 512])[:2]
     for target in every_target()[1:]:

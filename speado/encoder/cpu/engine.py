@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speado.encoder.cpu.layers import Head, Layer, Tokens
-from speado.encoder.cpu.network import Network
+from speado.encoder.cpu.network import BATCH_TOKENS, Network
 from speado.encoder.cpu.products import Target
 from speado.encoder.engine import Top, check_windows
 from speado.encoder.shortcuts import Cuts, leaving
@@ -43,8 +43,10 @@ class CpuEngine:
             labels[span] = best = np.argsort(-chances, axis=1)[:, :k]
             probabilities[span] = np.take_along_axis(chances, best, axis=1)
 
+        # Large batches cost less, and small ones keep every thread busy to the end.
+        size = np.clip(len(codes) // (8 * self._threads), MAX_TOKENS, BATCH_TOKENS)
         with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(run, _batches(bounds)))
+            list(pool.map(run, _batches(bounds, size)))
         return labels, probabilities
 
     def _probabilities(self, every: Tokens) -> NDArray[np.float32]:
@@ -65,10 +67,10 @@ class CpuEngine:
         return chances
 
 
-def _batches(bounds: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """The bounds of runs of windows, each run with `MAX_TOKENS` at most."""
+def _batches(bounds: NDArray[np.int64], size: int) -> Iterator[NDArray[np.int64]]:
+    """The bounds of runs of windows, each run with `size` tokens at most."""
     first = 0
     while first < len(bounds) - 1:
-        after = int(np.searchsorted(bounds, bounds[first] + MAX_TOKENS, "right"))
+        after = int(np.searchsorted(bounds, bounds[first] + size, "right"))
         yield bounds[first:after]
         first = after - 1

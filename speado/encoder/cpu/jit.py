@@ -7,6 +7,7 @@ LLVM may not reorder floating-point sums. So every CPU computes the same bits.
 
 import ctypes
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -189,18 +190,16 @@ class Kernel:
         _trace.set(trace := _Trace(ir.IRBuilder(body), workspace))
         function(*[kind(argument) for kind, argument in zip(kinds, arguments, strict=True)])
         trace.builder.ret_void()
-        self._workspace_size, self._idle = trace.used, list[NDArray[Any]]()
+        self._workspace_size, self._own = trace.used, threading.local()
         self._code = _compile(definition.module)
         address = self._code.get_function_address("kernel")
         self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(types))(address)
 
     def __call__(self, *arguments: NDArray[Any] | int) -> None:
-        try:
-            workspace = self._idle.pop()
-        except IndexError:
-            workspace = aligned(self._workspace_size)
-        self._function(*[item if isinstance(item, int) else item.ctypes.data for item in (workspace, *arguments)])
-        self._idle.append(workspace)
+        if not hasattr(self._own, "workspace"):  # One that threads took in turns would move from cache to cache.
+            self._own.workspace = aligned(self._workspace_size)
+        passed = self._own.workspace, *arguments
+        self._function(*[item if isinstance(item, int) else item.ctypes.data for item in passed])
 
 
 def _compile(source: ir.Module) -> binding.ExecutionEngine:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from speado.encoder.cpu.jit import Kernel, aligned
 from speado.encoder.cpu.linear import Linear
-from speado.encoder.cpu.network import ROOM, Network
+from speado.encoder.cpu.network import OVERRUN, Network
 from speado.encoder.shortcuts import Cuts, Weights
 
 
@@ -29,7 +29,7 @@ def _prepare(linear: Linear, weight: NDArray[np.float32]) -> NDArray[np.float32]
 class Tokens:
     """Those of a batch, or some of them."""
 
-    states: NDArray[np.float32]  # the start of an array with `ROOM` rows
+    states: NDArray[np.float32]  # the start of an array with `OVERRUN` more rows
     places: NDArray[np.intp]  # in the batch
     positions: NDArray[np.int32]  # in their windows
     bounds: NDArray[np.int32]  # of the windows, among these tokens
@@ -46,7 +46,7 @@ class Tokens:
 
 
 def _with_room(states: NDArray[np.float32]) -> NDArray[np.float32]:
-    copy = aligned(ROOM * states.shape[1]).reshape(ROOM, -1)[: len(states)]
+    copy = aligned(states.size + OVERRUN * states.shape[1])[: states.size].reshape(states.shape)
     copy[:] = states
     return copy
 
@@ -62,7 +62,8 @@ class Head:
 
     def __call__(self, tokens: Tokens) -> NDArray[np.float32]:
         """The probability of each label."""
-        count, room = len(tokens.states), np.empty((ROOM, self._outputs), np.float32)
+        count = len(tokens.states)
+        room = np.empty((count + OVERRUN, self._outputs), np.float32)
         self._kernel(tokens.states, count, *self._weights, self._outputs, room)
         logits = room[:count, : len(self._bias)] + self._bias
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))

@@ -12,8 +12,9 @@ from speado.encoder.cpu.products import Target
 from speado.encoder.shortcuts import NEURON_GROUP
 from speado.encoder.tagger import HEAD, MAX_TOKENS
 
-# A batch has `MAX_TOKENS` at most. Tiles read and write a little past its end.
-ROOM = MAX_TOKENS + 2 * LANES + 1
+BATCH_TOKENS = 2 * MAX_TOKENS
+OVERRUN = 2 * LANES + 1  # Tiles read and write a few rows past a batch's end.
+ROOM = BATCH_TOKENS + OVERRUN
 # Outside attention, this many tokens go through at a time, to stay in the second-level cache.
 _BLOCK = 48
 
