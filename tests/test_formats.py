@@ -6,6 +6,7 @@ import lzma
 import random
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from documents import KANRIPO, TEI, TEXT, bracketed, read, texts, unbracketed
@@ -16,6 +17,7 @@ from speado.errors import SpeadoError, UsageError
 from speado.formats import limits
 from speado.formats.document import ReadOptions
 from speado.formats.inputs import list_inputs, read_file
+from speado.text.arrays import encode
 from speado.text.passages import Marks
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -93,6 +95,15 @@ def test_wrapped_text_is_read_across_its_lines(width, indent):
 )
 def test_verses_rows_and_sentences_stay_apart(lines):
     assert texts(read("\n".join(lines))) == lines
+
+
+@pytest.mark.parametrize("width", [17, 21])
+def test_wrapped_text_reads_back_as_the_same_paragraphs_once_it_has_marks(width):
+    document = read(wrap([PROSE[0], PROSE[2]] * 3, width))
+    anchors = np.flatnonzero(np.random.default_rng(0).random(len(document.passages.codes)) < 0.25)
+    marks = Marks(anchors, encode("，" * len(anchors)))
+    assert texts(read(document.render(marks))) == document.passages.with_marks(marks).texts()
+    assert len(document.passages) == 6
 
 
 def test_stops_tell_wrapped_text_from_verse_and_doubt_is_reported():

@@ -9,8 +9,8 @@ from speado.formats.compression import unpacked
 from speado.formats.document import Document, Lines, Source
 from speado.formats.headings import find_headings
 from speado.formats.lines import SPACES, any_of, count_in, covered, is_prose, lines_of, trim, usual_length
-from speado.text.arrays import Codes, Flags, Spans, bounds_of, encode
-from speado.text.marks import STOPS
+from speado.text.arrays import Codes, Flags, Indices, Spans, bounds_of, encode
+from speado.text.marks import MARKS, STOPS
 from speado.text.passages import Kind, Marks, Passages
 from speado.text.symbols import is_han
 
@@ -68,10 +68,21 @@ class _Layout:
         return closed_up if not body.lengths[~kept].any() and closed_up.has_margin() else cls(codes, lines, body)
 
     @cached_property
-    def lengths(self) -> np.ndarray:
-        """With the indent, in which a narrow space counts for half."""
+    def _spans(self) -> Indices:
+        """Each line's length with its indent, in which a narrow space counts for half."""
         narrow = count_in(self.codes == ord(" "), Spans(self.lines.start, self.body.start))
         return self.body.end - self.lines.start - narrow // 2
+
+    @cached_property
+    def _hanging(self) -> Indices:
+        """The marks of each line that take no room: all, in text that was punctuated after it was wrapped."""
+        marks = count_in(any_of(self.codes, MARKS), self.body)
+        with_marks, without = ((each == usual_length(each)).sum() for each in (self._spans, self._spans - marks))
+        return marks * (without > with_marks)
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return self._spans - self._hanging
 
     @cached_property
     def width(self) -> int:
@@ -80,11 +91,11 @@ class _Layout:
     @cached_property
     def is_full(self) -> Flags:
         """Han characters fill a line exactly. Marks, digits and letters leave the margin ragged."""
-        is_mixed = count_in(is_han(self.codes), self.body) < self.body.lengths
+        is_mixed = count_in(is_han(self.codes), self.body) < self.body.lengths - self._hanging
         is_indented = self.body.start > self.lines.start
         slack = (is_mixed | is_indented) * (1 + self.width // 12)
         excess = self.lengths - self.width
-        return ((excess >= -slack) & (excess <= 2 * slack)) | (self.body.lengths == self.width)
+        return ((excess >= -slack) & (excess <= 2 * slack)) | (self.body.lengths - self._hanging == self.width)
 
     def has_margin(self) -> bool:
         """Whether the lines end at one width too often for chance."""
@@ -109,7 +120,7 @@ class _Layout:
         stop_columns = np.unique(stops - full.start[np.searchsorted(full.end, stops, "right")])
         signs = (
             is_prose(self.codes, Spans.between(np.array([0, len(self.codes)])))[0],
-            (usual_length(full.lengths) % METRES).all(),
+            (usual_length(full.lengths - self._hanging[self.is_full]) % METRES).all(),
             len(stop_columns) > self.width / 4 + 1,  # a verse has its stops in a few columns
             # Titles between poems look like remainders, but they are short, and a poem comes last.
             is_remainder[np.flatnonzero(self.is_full)[-1] :].any(),
