@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from speado.cli import options
+from speado.cli.streams import tell
 from speado.errors import UsageError
 
 if TYPE_CHECKING:
@@ -223,4 +224,4 @@ def _chapters(
     from speado.pipeline.locations import local_copy
     from speado.references.chapters import read_chapters
 
-    return read_chapters(map(local_copy, inputs), ReadOptions(encoding, lines, column))
+    return read_chapters(map(local_copy, inputs), ReadOptions(encoding, lines, column), tell)

@@ -73,12 +73,17 @@ class Paragraphs:
         return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64)
 
 
-def read_chapters(paths: Iterable[str | Path], options: ReadOptions | None = None) -> Iterator[Chapter]:
-    """The chapters of local files and folders, a file at a time."""
+def read_chapters(
+    paths: Iterable[str | Path], options: ReadOptions | None = None, tell: Callable[..., None] | None = None
+) -> Iterator[Chapter]:
+    """The chapters of local files and folders, a file at a time. `tell` gets each file's notes."""
     for path in paths:
         files = [file.as_posix() for file in list_inputs([path])]
         for name in without_mirrors(files, os.path.isfile):
-            yield from chapters_of(name, read_file(name, options), options)
+            document = read_file(name, options)
+            if tell:
+                tell(*document.notes)
+            yield from chapters_of(name, document, options)
 
 
 def without_mirrors(files: list[str], is_file: Callable[[str], bool]) -> list[str]:
