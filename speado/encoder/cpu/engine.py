@@ -1,6 +1,6 @@
 """The engine for x86 CPUs: each thread takes a batch of whole windows through the kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,6 +13,7 @@ from speado.encoder.engine import Top, check_windows
 from speado.encoder.shortcuts import Cuts, leaving
 from speado.encoder.tagger import MAX_TOKENS, Tagger
 from speado.encoder.vocabulary import Vocabulary
+from speado.text.arrays import Floats, Indices, Labels
 
 
 class CpuEngine:
@@ -27,29 +28,48 @@ class CpuEngine:
         self._exits = {depth: (own.exit, Head(network, own.exit.head)) for depth, own in enumerate(cuts) if own.exit}
         self._head = Head(network, tagger.head())
 
-    def top(
-        self, codes: NDArray[np.uint32], bounds: NDArray[np.int64], k: int, hints: NDArray[np.int16] | None = None
-    ) -> Top:
-        bounds = check_windows(bounds, len(codes), self.max_tokens)
-        ids = self._vocabulary.encode(codes)
+    def top(self, codes: NDArray[np.uint32], bounds: Indices, k: int, hints: Labels | None = None) -> Top:
         labels, probabilities = np.empty((len(codes), k), np.int16), np.empty((len(codes), k), np.float32)
 
-        def run(edges: NDArray[np.int64]) -> None:
+        def run(span: slice, tokens: Tokens) -> None:
+            chances = self._probabilities(tokens)
+            labels[span] = best = np.argsort(-chances, axis=1)[:, :k]
+            probabilities[span] = np.take_along_axis(chances, best, axis=1)
+
+        self._for_each_batch(run, self._vocabulary.encode(codes), bounds, hints)
+        return labels, probabilities
+
+    def states_at_exits(self, ids: NDArray[np.int32], bounds: Indices) -> tuple[Floats, Floats]:
+        """What exits learn from: the tokens' states at each, and their probabilities in the end, when none leaves."""
+        states = np.empty((len(self._exits), len(ids), self._embeddings.shape[1]), np.float32)
+        chances = np.empty((len(ids), len(self.labels)), np.float32)
+
+        def run(span: slice, tokens: Tokens) -> None:
+            for depth, layer in enumerate(self._layers):
+                if depth in self._exits:
+                    states[list(self._exits).index(depth), span] = tokens.states
+                layer(tokens, tokens, depth == 0)
+            chances[span] = self._head(tokens)
+
+        self._for_each_batch(run, ids, bounds, None)
+        return states, chances
+
+    def _for_each_batch(
+        self, run: Callable[[slice, Tokens], None], ids: NDArray[np.int32], bounds: Indices, hints: Labels | None
+    ) -> None:
+        def embed_and_run(edges: Indices) -> None:
             span = slice(edges[0], edges[-1])
             embedded = self._embeddings[ids[span]]
             if self._hints is not None:
                 embedded += self._hints[0 if hints is None else hints[span]]
-            chances = self._probabilities(Tokens.of(embedded, edges - edges[0]))
-            labels[span] = best = np.argsort(-chances, axis=1)[:, :k]
-            probabilities[span] = np.take_along_axis(chances, best, axis=1)
+            run(span, Tokens.of(embedded, edges - edges[0]))
 
         # Large batches cost less, and small ones keep every thread busy to the end.
-        size = np.clip(len(codes) // (8 * self._threads), MAX_TOKENS, BATCH_TOKENS)
+        size = np.clip(len(ids) // (8 * self._threads), MAX_TOKENS, BATCH_TOKENS)
         with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(run, _batches(bounds, size)))
-        return labels, probabilities
+            list(pool.map(embed_and_run, _batches(check_windows(bounds, len(ids), self.max_tokens), size)))
 
-    def _probabilities(self, every: Tokens) -> NDArray[np.float32]:
+    def _probabilities(self, every: Tokens) -> Floats:
         active, chances = every, np.empty((len(every.states), len(self.labels)), np.float32)
         for depth, layer in enumerate(self._layers):
             exit, head = self._exits.get(depth, (None, None))
@@ -67,7 +87,7 @@ class CpuEngine:
         return chances
 
 
-def _batches(bounds: NDArray[np.int64], size: int) -> Iterator[NDArray[np.int64]]:
+def _batches(bounds: Indices, size: int) -> Iterator[Indices]:
     """The bounds of runs of windows, each run with `size` tokens at most."""
     first = 0
     while first < len(bounds) - 1:

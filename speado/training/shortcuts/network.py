@@ -1,6 +1,6 @@
 """The CPU engine's forward pass, cuts and all, in floats and with gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from speado.text.arrays import Indices, bounds_of, owners
 
 REPAIR_RANK = 6
 # From the last layer back. An earlier exit must be surer, since more is lost with the tokens that take it.
-EXIT_THRESHOLDS = 0.97, 0.985, 0.998
+EXIT_THRESHOLDS = 0.97, 0.99, 0.9993
 
 _BLOCKS = torch.arange(MAX_TOKENS) // KEY_BLOCK
 BLOCKS_APART = (_BLOCKS[:, None] - _BLOCKS).abs()
@@ -26,6 +26,13 @@ def _tensors(weights: Weights) -> list[Tensor]:
 
 def _arrays(tensors: Sequence[Tensor]) -> Weights:
     return [tensor.detach().numpy() for tensor in tensors]
+
+
+def head_scores(states: Tensor, head: Iterable[Tensor], epsilon: float) -> Tensor:
+    """The log-probabilities of the labels."""
+    final_norm, dense, norm, classifier, bias = head
+    hidden = gelu(linear(layer_norm(states, final_norm.shape, final_norm, eps=epsilon), dense))
+    return linear(layer_norm(hidden, norm.shape, norm, eps=epsilon), classifier, bias).log_softmax(-1)
 
 
 class Repaired(nn.Module):
@@ -79,7 +86,8 @@ class Network(nn.Module):
         states = self._normalise(self.embeddings[ids], self.layers[0].attention_norm)
         for depth, layer in enumerate(self.layers):
             if depth in self.exits:
-                answers.append((active, scores := self._scores(states[active].detach(), list(self.exits[depth]))))
+                scores = head_scores(states[active].detach(), self.exits[depth], self.epsilon)
+                answers.append((active, scores))
                 is_sure = scores.detach().max(1).values.exp().numpy() > self.thresholds[depth]
                 active = active[~leaving(is_sure, active, positions[active], depth == len(self.layers) - 1)]
             heads = linear(self._normalise(states, layer.attention_norm) if depth else states, layer.attention_in)
@@ -90,7 +98,7 @@ class Network(nn.Module):
             states = (states + layer.drift).index_copy(0, torch.from_numpy(active), own + layer.mlp_out(neurons))
             if trace is not None:
                 trace.append((heads, attended, neurons))
-        return [*answers, (active, self._scores(states[active], self.head))]
+        return [*answers, (active, head_scores(states[active], self.head, self.epsilon))]
 
     def attend(self, heads: Tensor, lengths: Indices, reaches: Tensor) -> Tensor:
         results = []
@@ -113,11 +121,6 @@ class Network(nn.Module):
             repairs = _arrays([*layer.attention_out.factors(), *layer.mlp_out.factors()])
             found.append(replace(layer.cuts, repairs=repairs, exit=exit))
         return found
-
-    def _scores(self, states: Tensor, head: Sequence[Tensor]) -> Tensor:
-        final_norm, dense, norm, classifier, bias = head
-        hidden = gelu(linear(self._normalise(states, final_norm), dense))
-        return linear(self._normalise(hidden, norm), classifier, bias).log_softmax(-1)
 
     def _normalise(self, states: Tensor, gains: Tensor) -> Tensor:
         return layer_norm(states, gains.shape, gains, eps=self.epsilon)
