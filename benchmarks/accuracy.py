@@ -3,15 +3,20 @@
 python benchmarks/accuracy.py [--validation] [--model DIR]
 
 The cost is CPU time in the experts, against `plain` alone. An expert that reads everything is run once and reused.
+The peer is the original checkpoint, with its own head, through transformers in float32.
 """
 
 import argparse
+import shutil
+import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 from peers import VALIDATION
 
+from speado.encoder.shortcuts import SHORTCUTS
 from speado.model import DEFAULT_MODEL, EXPERTS
 from speado.pipeline.settings import Settings
 from speado.pipeline.stages import Ask, Batch, stages_for
@@ -62,7 +67,13 @@ def main() -> None:
 
     rows = {name: Settings(options.model, (name,)) for name in EXPERTS}
     rows |= {"default vote": Settings(options.model), "full vote": Settings(options.model, EXPERTS)}
-    rows["bare encoder"] = Settings(str(DEFAULT_MODEL / "encoder"))
+    whole = tempfile.TemporaryDirectory()
+    source, ignore = options.model or DEFAULT_MODEL, shutil.ignore_patterns(SHORTCUTS)
+    shutil.copytree(source, whole.name, ignore=ignore, dirs_exist_ok=True)
+    rows["plain, without shortcuts"] = Settings(whole.name, ("plain",))
+    rows["the encoder in floats"] = peer = Settings(str(SHARED / "checkpoints" / "encoder"))
+    with patch("speado.encoder.engine.is_tuned", return_value=False):
+        _stages(peer)[1].load()
     if options.validation:
         _table("validation", Book(lines_of(list(VALIDATION.glob("*.txt")))), rows)
         return

@@ -26,8 +26,8 @@ import pyarrow.parquet as pq
 from accuracy import SHARED, lines_of
 from peers import VALIDATION, Bert, bare_paragraphs
 
+from speado.formats.document import ReadOptions
 from speado.formats.inputs import read_file
-from speado.formats.reading import ReadOptions
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from conftest import RedisServer
@@ -106,6 +106,7 @@ def rows(redis: str) -> list[Row]:
     punctuate, job = f"{SPEADO} punctuate {{input}}", "-o {output} --address local"
     one_expert = api("speado.Punctuator(experts='plain')")
     references, causal = f"--references {VALIDATION}", f"--model {SHARED / 'checkpoints/causal'}"
+    index, flush = f"{SPEADO} index {{input}} --redis {redis}", f"redis-cli -u {redis} flushall"
     return [
         Row("one expert, API, paragraphs", paragraphs, BOOK, one_expert),
         Row("one expert, API, short lines", short, BOOK, one_expert),
@@ -129,13 +130,8 @@ def rows(redis: str) -> list[Row]:
             f"{SPEADO} review {{output}} -o {{output}}.html",
             before=f"{punctuate} -o {{output}}",
         ),
-        Row(
-            "index, Ray job",
-            corpus,
-            200 * BOOK,
-            f"{SPEADO} index {{input}} --redis {redis}",
-            before=f"redis-cli -u {redis} flushall",
-        ),
+        Row("index, command", corpus, 200 * BOOK, index, before=flush),
+        Row("index, Ray job", corpus, 200 * BOOK, f"{index} --address local", before=flush),
         Row(
             "train one expert for one pass, Ray job",
             lines(["".join(gold)[start : start + 250] for start in range(0, 12_000, 250)]),
