@@ -44,7 +44,7 @@ class Book:
                 stage(batch)
                 continue
             references = settings.references if stage.spec.reads_references or not settings.experts else None
-            key = settings.model, stage.name, stage.about_everything, references
+            key = settings.model, stage.name, stage.about_everything, references, _takes_exits(stage)
             if key not in self.answers:
                 stage.load()
                 start = time.process_time()
@@ -54,6 +54,11 @@ class Book:
             seconds += spent
         scores = score(self.gold, batch.passages.with_marks(batch.outcome.marks).texts())
         return f"{scores['seg'].f1:.2f} / {scores['punc'].f1:.2f}", seconds
+
+
+def _takes_exits(stage: Ask) -> bool:
+    adapter = stage.spec.model.adapter(stage.spec.role)
+    return stage.spec.is_alone and bool(adapter and (adapter / SHORTCUTS).exists())
 
 
 _stages = cache(stages_for)

@@ -21,7 +21,11 @@ from speado.encoder.tagger import Tagger
 from speado.encoder.vocabulary import Vocabulary
 from speado.errors import SpeadoError
 from speado.model import BUNDLED_ENCODER, DEFAULT_MODEL, Manifest
+from speado.pipeline.local import LocalRunner
+from speado.pipeline.settings import Settings
 from speado.references.chapters import Chapter
+from speado.text.marks import STOP
+from speado.text.passages import Passages
 from speado.training.shortcuts import costs
 from speado.training.shortcuts.network import Network
 from speado.training.shortcuts.train import Plan, train_shortcuts
@@ -111,6 +115,15 @@ def test_every_instruction_set_and_tile_gets_the_same_bits(cut, engine):
     for target in every_target()[1:]:
         other = with_cuts(*cut[:2], lambda cuts: cuts, target)
         assert np.array_equal(distribution(other, *inputs), distribution(engine, *inputs))
+
+
+def test_tokens_leave_early_only_from_an_expert_that_is_alone():
+    def chances(*experts):
+        (batch,) = LocalRunner(Settings(experts=experts)).run(Passages.of([TEXT]))
+        return batch.proposals["plain"].chance(np.arange(len(TEXT)), STOP, 0)
+
+    assert np.array_equal(chances(), chances("plain", "weighted"))
+    assert 0 < np.abs(chances() - chances("plain")).max() < 0.1
 
 
 def test_all_tokens_may_leave(cut):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -30,9 +31,12 @@ class Engine(Protocol):
 
 
 def load_engine(
-    base: str, adapter: Path | None = None, *, threads: int | None = None, device: str | None = None
+    base: str, adapter: Path | None = None, *, threads: int | None = None, device: str | None = None, exits: bool = True
 ) -> Engine:
-    """The fastest engine that this machine has for a base, with a LoRA adapter merged in."""
+    """The fastest engine that this machine has for a base, with a LoRA adapter merged in.
+
+    Without `exits` every token goes through every layer, whatever shortcuts the adapter has.
+    """
     device = device or ("cuda" if has_gpu() else "cpu")
     threads = threads or usable_cpus()
     if device == "cpu" and is_tuned(base, adapter):
@@ -41,7 +45,8 @@ def load_engine(
 
         if targets := host_targets():
             tagger = Tagger(base, adapter)
-            return CpuEngine(tagger, read_cuts(tagger), Vocabulary.load(base), targets[0], threads)
+            cuts = [own if exits else replace(own, exit=None) for own in read_cuts(tagger)]
+            return CpuEngine(tagger, cuts, Vocabulary.load(base), targets[0], threads)
 
     from speado.encoder.torch_engine import TorchEngine
 

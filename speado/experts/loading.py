@@ -28,6 +28,7 @@ class ExpertSpec:
     name: str  # as the user gave it
     model: Model
     role: str  # plain, reference or weighted
+    is_alone: bool = True  # One in a vote takes no early exits: they cost accuracy, which is what a vote is for.
 
     @classmethod
     def named(cls, name: str, model: Model) -> "ExpertSpec":
@@ -60,5 +61,5 @@ class ExpertSpec:
         from speado.encoder.engine import load_engine
         from speado.experts.tagging import TaggingExpert
 
-        engine = load_engine(manifest.base, self.model.adapter(self.role), threads=runtime.threads)
+        engine = load_engine(manifest.base, self.model.adapter(self.role), threads=runtime.threads, exits=self.is_alone)
         return TaggingExpert(engine, manifest.window, manifest.context)

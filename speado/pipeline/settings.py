@@ -1,6 +1,6 @@
 """Everything that decides which marks a text gets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from speado.errors import UsageError
@@ -37,4 +37,4 @@ class Settings:
         specs = [ExpertSpec.named(name, model) for name in self.experts or model.manifest.experts]
         if self.references and not any(spec.reads_references for spec in specs):
             raise UsageError("Only the `reference` expert reads references: add it, or leave the references out")
-        return specs
+        return [replace(spec, is_alone=len(specs) == 1) for spec in specs]
