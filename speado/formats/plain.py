@@ -64,8 +64,11 @@ class _Layout:
         lines = lines_of(codes)
         body = trim(lines, any_of(codes, SPACES))
         kept = np.append(True, body.lengths[:-1] == 0)
-        closed_up = cls(codes, lines.only(kept), body.only(kept), is_double_spaced=True)
-        return closed_up if not body.lengths[~kept].any() and closed_up.has_margin() else cls(codes, lines, body)
+        if not body.lengths[~kept].any():
+            closed_up = cls(codes, lines.only(kept), body.only(kept), is_double_spaced=True)
+            if closed_up.has_margin():
+                return closed_up
+        return cls(codes, lines, body)
 
     @cached_property
     def _spans(self) -> Indices:
