@@ -25,8 +25,7 @@ def doubtful(first: Proposal, text: Characters) -> Flags:
     is_stopped = text.labels & STOP > 0
     is_stopped[first.where[first.labels[:, 0] & STOP > 0]] = True
     unstopped = Spans.where(~is_stopped, text.bounds)
-    is_long = unstopped.lengths >= UNCHANGED_LENGTH
-    flags = Spans(unstopped.start[is_long], unstopped.end[is_long]).flags(len(text))
+    flags = unstopped.only(unstopped.lengths >= UNCHANGED_LENGTH).flags(len(text))
     lead = first.probabilities[:, 0] - first.probabilities[:, 1:2].sum(1)
     flags[first.where[lead < CLOSE_CALL]] = True
     return flags
@@ -48,7 +47,7 @@ class Verdict:
         """The sentences that some expert reads otherwise."""
         differs = np.bitwise_or.reduce(self.readings ^ self.labels) & (STOP | PAIR_BITS) > 0
         is_disputed = any_in(differs, self.sentences)
-        return Spans(self.sentences[:-1][is_disputed], self.sentences[1:][is_disputed])
+        return Spans.between(self.sentences).only(is_disputed)
 
 
 def vote(proposals: Sequence[Proposal], informed: Sequence[Flags | None], text: Characters, room: Room) -> Verdict:

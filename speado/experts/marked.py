@@ -25,7 +25,7 @@ def propose(expert: Expert, text: Characters, asked: Spans, references: Matches 
     is_marked = any_in(text.labels > 0, text.bounds)[owners_at(text.bounds, asked.start)]
     if not is_marked.any():
         return bare
-    again = Spans(asked.start[is_marked], asked.end[is_marked])
+    again = asked.only(is_marked)
     marked = expert.propose(text, again, references)
 
     paragraph, paragraphs = owners(text.bounds), len(text.bounds) - 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from speado.references.chapters import Hashes, Paragraphs
 from speado.references.sketches import sketch
-from speado.text.arrays import Codes, Flags, Indices, Labels, Spans, bounds_of, owners_at
+from speado.text.arrays import Codes, Flags, Indices, Labels, bounds_of, owners_at
 from speado.text.chunking import Chunking
 from speado.text.folding import fold
 
@@ -34,7 +34,7 @@ class Entries(NamedTuple):
         spans = chunking.chunks(text)
         paragraph = owners_at(text.bounds, spans.start)
         kept = paragraphs.is_punctuated()[paragraph]
-        spans, paragraph = Spans(spans.start[kept], spans.end[kept]), paragraph[kept]
+        spans, paragraph = spans.only(kept), paragraph[kept]
         numbers = np.arange(len(paragraph)) - np.searchsorted(paragraph, paragraph)
 
         cells = np.empty(len(text), _CELL)

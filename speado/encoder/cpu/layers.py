@@ -10,6 +10,7 @@ from speado.encoder.cpu.jit import Kernel, aligned
 from speado.encoder.cpu.linear import Linear
 from speado.encoder.cpu.network import OVERRUN, Network
 from speado.encoder.shortcuts import Cuts, Weights
+from speado.text.arrays import bounds_of
 
 
 @cache
@@ -41,7 +42,7 @@ class Tokens:
         return cls(_with_room(states), places, positions.astype(np.int32), bounds.astype(np.int32))
 
     def only(self, is_kept: NDArray[np.bool_]) -> "Tokens":
-        bounds = np.append(0, is_kept.cumsum())[self.bounds].astype(np.int32)
+        bounds = bounds_of(is_kept)[self.bounds].astype(np.int32)
         return Tokens(_with_room(self.states[is_kept]), self.places[is_kept], self.positions[is_kept], bounds)
 
 

@@ -57,7 +57,7 @@ def _examples(paragraphs: Paragraphs, chunking: Chunking, index: "ReferenceIndex
     chunks = chunking.chunks(text)
     paragraph = owners_at(text.bounds, chunks.start)
     kept = paragraphs.is_punctuated()[paragraph]
-    chunks, paragraph = Spans(chunks.start[kept], chunks.end[kept]), paragraph[kept]
+    chunks, paragraph = chunks.only(kept), paragraph[kept]
 
     codes, places, _ = spell(text.codes, text.labels)
     spelt = decode(codes)
